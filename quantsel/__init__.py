@@ -1,0 +1,35 @@
+"""Feature screening and backtesting that does not fool its user."""
+
+from importlib import import_module
+from typing import Any
+
+# Loaded on first use, so that the selector needs no trading library and the CLI starts at once.
+_HOMES = {
+    "BorutaShap": "selection",
+    "boruta_shap_algorithm": "selection",
+    "load_prices": "data",
+    "download_prices": "data",
+    "sample_prices": "data",
+    "build_features": "features",
+    "feature": "features",
+    "audit_features": "features",
+    "make_labels": "labels",
+    "time_split": "splits",
+    "backtest": "trading",
+    "strategy": "trading",
+    "optimize": "optimization",
+    "run": "pipeline",
+    "QuantselError": "errors",
+    "show_progress": "progress",
+}
+__all__ = list(_HOMES)
+
+
+def __getattr__(name: str) -> Any:
+    if name not in _HOMES:
+        raise AttributeError(f"module 'quantsel' has no attribute {name!r}")
+    return getattr(import_module(f"quantsel.{_HOMES[name]}"), name)
+
+
+def __dir__() -> list[str]:
+    return __all__
