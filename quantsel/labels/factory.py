@@ -1,0 +1,199 @@
+"""Build a label of a named kind, or from the user's function."""
+
+import inspect
+from collections.abc import Callable
+from dataclasses import dataclass
+from numbers import Integral, Real
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pandas as pd
+from annotated_types import Ge, Gt
+
+from quantsel.errors import ConfigError, DataError, LookAheadError, PluginError, unknown
+from quantsel.labels import outcomes
+from quantsel.labels.outcomes import Holding
+from quantsel.lookahead import find_leaks
+from quantsel.panel import (
+    check_prices,
+    is_panel,
+    per_symbol,
+    require_positive,
+    row_name,
+    shift_rows,
+    times_of,
+)
+from quantsel.plugins import blame, load_plugin
+
+KINDS = ("direction", "return", "volatility", "triple_barrier", "excess_return")
+_ENTRIES = ("next_open", "close")
+
+
+@dataclass(frozen=True)
+class Labels:
+    """A target for each row (NaN if unknown), and the last bar on which it depends (else NaT)."""
+
+    values: pd.Series
+    end_time: pd.Series
+    kind: str
+    horizon: int
+
+    @property
+    def task(self) -> Literal["classification", "regression"]:
+        """A user's label holds classes if its values are a few whole numbers."""
+        if self.kind in KINDS:
+            classes = self.kind in ("direction", "triple_barrier")
+        else:
+            distinct = self.values.dropna().unique()
+            classes = len(distinct) <= 10 and bool((distinct % 1 == 0).all())
+        return "classification" if classes else "regression"
+
+
+def make_labels(
+    prices: pd.DataFrame,
+    kind: str | Callable[..., Any] = "direction",
+    horizon: int = 5,
+    **options: Any,
+) -> pd.Series:
+    """The values of `build_labels`, which describes the options, without their end times."""
+    return build_labels(prices, kind, horizon=horizon, **options).values
+
+
+def build_labels(
+    prices: pd.DataFrame,
+    kind: str | Callable[..., Any] = "direction",
+    *,
+    horizon: Annotated[int, Ge(1)] = 5,
+    entry: Literal["next_open", "close"] = "next_open",
+    barrier: Annotated[float, Gt(0)] = 1.0,
+    volatility_window: Annotated[int, Ge(2)] = 20,
+    benchmark: str | Path | pd.DataFrame | None = None,
+) -> Labels:
+    """Say for each row what followed it, from the first price at which it could be traded.
+
+    Parameters
+    ----------
+    prices
+        One symbol's bars or a panel.
+    kind
+        What to predict: direction, return, volatility, triple_barrier, excess_return, or your own
+        function, as "file.py:name" or an entry point.
+    horizon
+        How many bars the position is held.
+    entry
+        Where the label starts: at the next bar's open (its close if it has no open), as a trade
+        would, or at the row's own close, which no trade can get.
+    barrier
+        For triple_barrier, each barrier's distance in standard deviations of the horizon's return.
+    volatility_window
+        For triple_barrier, how many past bars measure that standard deviation.
+    benchmark
+        For excess_return, a symbol of the panel or a price file. Without it, the panel's mean.
+    """
+    check_prices(prices, "labels")
+    for name, bars, least in (("horizon", horizon, 1), ("volatility_window", volatility_window, 2)):
+        if not isinstance(bars, Integral) or bars < least:
+            raise ConfigError(f"{name} must be a whole number, {least} or more, not {bars!r}")
+    if not (isinstance(barrier, Real) and 0 < barrier < np.inf):
+        raise ConfigError(f"barrier must be a positive number, not {barrier!r}")
+    if entry not in _ENTRIES:
+        raise ConfigError(unknown("entry", entry, _ENTRIES))
+    if benchmark is not None and kind != "excess_return":
+        raise ConfigError(f"a benchmark is used only by excess_return labels, not by {kind!r}")
+    if kind not in KINDS:
+        function = kind if callable(kind) else load_plugin(kind, "label", builtins=KINDS)
+        return _user_labels(function, prices, horizon)
+
+    require_positive(prices, f"{kind} labels")
+    holding = Holding(prices, int(horizon), entry == "next_open")
+    ends = holding.closes
+    match kind:
+        case "direction":
+            values = outcomes.direction(holding)
+        case "return":
+            values = outcomes.forward_return(holding)
+        case "volatility":
+            values = outcomes.forward_volatility(holding)
+        case "triple_barrier":
+            values, ends = outcomes.triple_barrier(holding, barrier, volatility_window)
+        case _:
+            values = outcomes.forward_return(holding) - _market_return(holding, benchmark)
+    return _labels(prices.index, values, _times_at(prices.index, ends), str(kind), horizon)
+
+
+def _times_at(index: pd.Index, rows: np.ndarray) -> pd.Index:
+    return times_of(index)[rows].where(rows >= 0)
+
+
+def _labels(index: pd.Index, values: np.ndarray, ends: pd.Index, kind: str, horizon: int) -> Labels:
+    known = np.isfinite(values) & ends.notna()
+    return Labels(
+        pd.Series(np.where(known, values, np.nan), index=index, name=kind),
+        pd.Series(ends.where(known), index=index, name="end_time"),
+        kind,
+        horizon,
+    )
+
+
+def _market_return(holding: Holding, benchmark: str | Path | pd.DataFrame | None) -> np.ndarray:
+    prices = holding.prices
+    symbols = list(prices.index.unique(1)) if is_panel(prices.index) else []
+    if benchmark is None:
+        if len(symbols) < 2:
+            raise ConfigError("excess_return needs a benchmark, or a panel of several symbols")
+        return outcomes.cross_section_return(holding)
+    if isinstance(benchmark, str) and benchmark in symbols:
+        return outcomes.benchmark_return(holding, prices.xs(benchmark, level=1))
+    if isinstance(benchmark, str | Path) and not Path(benchmark).exists():
+        choices = [*symbols, "the path of a price file"]
+        raise ConfigError(unknown("benchmark", str(benchmark), choices))
+    from quantsel.data import load_prices
+
+    bars = load_prices(benchmark)
+    if is_panel(bars.index):
+        raise DataError("the benchmark must be a single symbol's prices")
+    require_positive(bars, "benchmark returns")
+    return outcomes.benchmark_return(holding, bars)
+
+
+def _user_labels(function: Callable[..., Any], prices: pd.DataFrame, horizon: int) -> Labels:
+    name = getattr(function, "__name__", "label")
+    what = f"label {name!r}"
+
+    def one_symbol(bars: pd.DataFrame) -> pd.DataFrame:
+        with blame(what):
+            wants_horizon = "horizon" in inspect.signature(function).parameters
+            result = function(
+                bars.copy(deep=False), **({"horizon": horizon} if wants_horizon else {})
+            )
+        latest = pd.Series(_times_at(bars.index, shift_rows(bars.index, horizon + 1)), bars.index)
+        values, ends = (
+            result if isinstance(result, tuple) and len(result) == 2 else (result, latest)
+        )
+        for part in (values, ends):
+            if not isinstance(part, pd.Series) or not (
+                part.index.is_unique and part.index.isin(bars.index).all()
+            ):
+                raise PluginError(
+                    f"{what} must return a Series on the prices' index, or two: (values, end_time)"
+                )
+        try:
+            table = pd.DataFrame({"value": values.astype(float), "end": ends}).reindex(bars.index)
+            early = table["end"] < bars.index
+        except (TypeError, ValueError):
+            raise PluginError(f"{what} must return numbers, and times as end times") from None
+        if early.any():
+            raise PluginError(f"{what} ends before it starts on {row_name(early.idxmax())}")
+        return table
+
+    table = per_symbol(one_symbol, prices)
+    # Purging trusts the end times, so hold the function to them.
+    leaks = find_leaks(lambda p: per_symbol(one_symbol, p)["value"], prices, known_at=table["end"])
+    if leaks:
+        raise LookAheadError(
+            f"{what} reaches past its end time: {leaks[0].reason}; "
+            "raise the horizon, or return (values, end_time)"
+        )
+    kind = f"user_{name}" if name in KINDS else name
+    return _labels(prices.index, table["value"].to_numpy(), pd.Index(table["end"]), kind, horizon)
