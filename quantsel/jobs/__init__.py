@@ -1,0 +1,5 @@
+"""Independent jobs, run here or on a Dask cluster, and kept so that a killed run resumes."""
+
+from quantsel.jobs.pool import Executor, executor
+
+__all__ = ["Executor", "executor"]
