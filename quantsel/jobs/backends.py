@@ -116,7 +116,7 @@ def run_on_cluster(task: Task, items: Mapping[str, object], client: Client) -> I
             except Exception as error:
                 raise ResourceError(f"the Dask cluster could not run {name}: {error!r}") from error
     finally:
-        for future in (*names, parcel):
+        for future in [*names, parcel]:
             future.release()
 
 
