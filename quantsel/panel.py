@@ -1,5 +1,6 @@
 """Treat one symbol's bars and a ragged (time, symbol) panel alike."""
 
+import re
 from collections.abc import Callable, Hashable, Iterator
 from typing import Any
 
@@ -9,6 +10,7 @@ import pandas as pd
 from quantsel.errors import DataError
 
 PRICE_COLUMNS = ("open", "high", "low", "close")
+_UNITS = {"Y": "years", "M": "months", "W": "weeks", "D": "days", "H": "hours", "MIN": "minutes"}
 
 
 def is_panel(index: pd.Index) -> bool:
@@ -42,10 +44,11 @@ def each_symbol(table: pd.DataFrame) -> Iterator[tuple[Hashable, np.ndarray, pd.
 
 
 def per_symbol(function: Callable[[pd.DataFrame], Any], prices: pd.DataFrame) -> Any:
-    """Apply a function that keeps its input's rows to each symbol, and join the results."""
+    """Apply a function that keeps its input's rows to each symbol, longest first, and join."""
     if not is_panel(prices.index):
         return function(prices)
-    parts = [function(bars).set_axis(rows) for _, rows, bars in each_symbol(prices)]
+    symbols = sorted(each_symbol(prices), key=lambda item: -len(item[1]))
+    parts = [function(bars).set_axis(rows) for _, rows, bars in symbols]
     return pd.concat(parts).sort_index().set_axis(prices.index)
 
 
@@ -60,6 +63,15 @@ def shift_rows(index: pd.Index, bars: int) -> np.ndarray:
 def fill_prices(prices: pd.DataFrame) -> pd.Series:
     """The price at which an order fills on each bar: its open, or its close if it has none."""
     return prices["open"].fillna(prices["close"]) if "open" in prices else prices["close"]
+
+
+def time_span(text: str) -> pd.DateOffset | None:
+    """Read 3Y, 6M, 2W, 90D, 5B (weekdays), 12h or 30min. Anything else gives None."""
+    # A lower-case m is refused: to a trader it means minutes, and to others months.
+    if not (match := re.fullmatch(r"([0-9]{1,5}) ?([YyMWwDdBbHh]|min)", text)):
+        return None
+    count, unit = int(match[1]), match[2].upper()
+    return pd.offsets.BDay(count) if unit == "B" else pd.DateOffset(**{_UNITS[unit]: count})
 
 
 def row_name(key: Any) -> str:

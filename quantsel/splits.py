@@ -1,7 +1,6 @@
 """Cut rows by time, and purge the training rows whose labels reach past the cut."""
 
 import datetime
-import re
 from itertools import pairwise
 from numbers import Integral, Real
 from typing import NamedTuple
@@ -10,10 +9,9 @@ import numpy as np
 import pandas as pd
 
 from quantsel.errors import ConfigError, DataError
-from quantsel.panel import calendar, row_name, shift_rows, times_of
+from quantsel.panel import calendar, row_name, shift_rows, time_span, times_of
 
 MAX_WINDOWS = 10_000
-_UNITS = {"Y": "years", "M": "months", "W": "weeks", "D": "days", "H": "hours", "MIN": "minutes"}
 
 
 class Split(NamedTuple):
@@ -186,18 +184,17 @@ def _share(name: str, share: float, count: int) -> int:
 
 
 def _length(name: str, size: int | str, times: pd.Index) -> int | pd.DateOffset:
-    # A lower-case m is refused: to a trader it means minutes, and to others months.
-    match = re.fullmatch(r"([1-9]\d*) ?([YyMWwDdHh]|min)?", str(size))
-    if not match:
+    if str(size).isdecimal() and int(size) > 0:
+        return int(size)
+    span = time_span(str(size))
+    if span is None or str(size).startswith("0"):
         raise ConfigError(
             f"{name} must be a number of bars or a time such as 3Y, 6M, 2W, 90D, 12h or 30min, "
             f"not {size!r}"
         )
-    if not match[2]:
-        return int(match[1])
     if not isinstance(times, pd.DatetimeIndex):
         raise ConfigError(f"{name} is {size}, but the rows have no times; give a number of bars")
-    return pd.DateOffset(**{_UNITS[match[2].upper()]: int(match[1])})
+    return span
 
 
 def _moved(time: pd.Timestamp, length: pd.DateOffset, steps: int) -> pd.Timestamp:

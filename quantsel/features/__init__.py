@@ -1,0 +1,18 @@
+"""Causal, scale-free features from prices, and the checks that keep the future out of them."""
+
+from quantsel.features.audit import audit_features
+from quantsel.features.factory import build_features
+from quantsel.features.outside import Outside
+from quantsel.features.registry import catalogue, describe
+from quantsel.features.suspects import flag_suspects
+from quantsel.features.user import feature
+
+__all__ = [
+    "Outside",
+    "audit_features",
+    "build_features",
+    "catalogue",
+    "describe",
+    "feature",
+    "flag_suspects",
+]

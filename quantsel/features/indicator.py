@@ -1,0 +1,114 @@
+"""One entry of the catalogue, and how its raw value loses its units."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+VOLUME_WINDOW = 20
+C, HL, HLC = ("close",), ("high", "low"), ("high", "low", "close")
+OHLC, HLCV = ("open", *HLC), (*HLC, "volume")
+
+
+class Bars:
+    """One symbol's consecutive usable bars, as plain arrays."""
+
+    open: np.ndarray
+    high: np.ndarray
+    low: np.ndarray
+    close: np.ndarray
+    volume: np.ndarray
+
+    def __init__(self, times: pd.DatetimeIndex, **columns: np.ndarray) -> None:
+        self.times = times
+        vars(self).update(columns)
+
+    @cached_property
+    def log_returns(self) -> np.ndarray:
+        return np.log(self.close / lag(self.close))
+
+    @cached_property
+    def usual_volume(self) -> np.ndarray:
+        return mean(self.volume, VOLUME_WINDOW)
+
+
+def lag(values: np.ndarray, bars: int = 1) -> np.ndarray:
+    shifted = np.full(len(values), np.nan)
+    shifted[bars:] = values[: max(len(values) - bars, 0)]
+    return shifted
+
+
+def rolling(values: np.ndarray, window: int) -> pd.api.typing.Rolling:
+    return pd.Series(values, copy=False).rolling(window)
+
+
+def mean(values: np.ndarray, window: int) -> np.ndarray:
+    # pandas compensates its running sum, so a flat stretch gives 0 and not rounding noise.
+    return rolling(values, window).mean().to_numpy()
+
+
+@dataclass(frozen=True)
+class Units:
+    """The powers of price and volume in a raw value, with the words for its scale-free form."""
+
+    words: str = ""
+    price: int = 0
+    volume: int = 0
+    level: bool = False
+    cumulative: bool = False
+    compounds: bool = False
+
+    def remove(self, raw: np.ndarray, bars: Bars, window: int) -> np.ndarray:
+        if self.compounds:
+            return raw / lag(raw, window) - 1
+        if self.cumulative:  # A running total's level says only when the data happens to start.
+            raw = (raw - lag(raw, window)) / window
+        if self.price:
+            raw = raw / bars.close**self.price
+        if self.volume:
+            usual = mean(bars.volume, window) if self.cumulative else bars.usual_volume
+            raw = raw / usual**self.volume
+        return raw - 1 if self.level else raw
+
+
+FREE = Units()
+LEVEL = Units(", as its distance above the close", price=1, level=True)
+PRICE = Units(", as a share of the close", price=1)
+FLOW = Units(": its change over {w} bars as a share of their volume", volume=1, cumulative=True)
+DRIFT = Units(": its mean change over {w} bars as a share of the close", price=1, cumulative=True)
+GROWTH = Units(": its growth over {w} bars", cumulative=True, compounds=True)
+
+
+def per_volume(price: int, volume: int) -> Units:
+    return Units(", scaled by recent volume" + " and the close" * bool(price), price, volume)
+
+
+@dataclass(frozen=True)
+class Indicator:
+    """A named formula. `{w}` in its description stands for the window; 0 is "no window"."""
+
+    name: str
+    family: str
+    needs: tuple[str, ...]
+    description: str
+    formula: Callable[[Bars, int], np.ndarray]
+    window: int = 0
+    units: Units = FREE
+    source: str = "quantsel"
+    group: str = ""
+
+    def compute(self, bars: Bars, window: int, scale_free: bool) -> np.ndarray:
+        raw = self.formula(bars, window)
+        return self.units.remove(raw, bars, window) if scale_free else raw
+
+    def column(self, window: int, scale_free: bool = True) -> str:
+        """Raw values are marked, so that a column's name always says what it holds."""
+        if scale_free or self.units == FREE:
+            return f"{self.name}_{window}" if window else self.name
+        return f"{self.column(0 if self.units.cumulative else window)}_raw"
+
+    def describe(self, window: int | str, scale_free: bool = True) -> str:
+        words = self.description + self.units.words * scale_free
+        return words.format(w=window).replace(" 1 bars", " 1 bar")

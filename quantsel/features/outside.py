@@ -1,0 +1,137 @@
+"""Join series from elsewhere as of the time at which they were known."""
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, fields
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from quantsel.errors import ConfigError, DataError, unknown
+from quantsel.features.registry import OTHER_DESCRIPTIONS, check_windows
+from quantsel.panel import calendar, each_symbol, is_panel, symbol_rows, time_span, times_of
+
+_DAY = pd.Timedelta(days=1)
+
+
+@dataclass(frozen=True)
+class Outside:
+    """A table of values by time, or by (time, symbol), such as the VIX or interest rates.
+
+    Parameters
+    ----------
+    path
+        The file that holds it. From Python, also a DataFrame or Series.
+    columns
+        Which columns to use. By default, every numeric one.
+    lag
+        How long after its stamp a value is published, such as 1B, 45D or 2h. Needed unless the
+        series is daily or as frequent as the bars.
+    name
+        A prefix for the column names.
+    changes
+        Also add each column's change over these numbers of its own observations.
+    """
+
+    path: str | Path | pd.DataFrame | pd.Series
+    columns: Sequence[str] | None = None
+    lag: str | None = None
+    name: str | None = None
+    changes: Sequence[int] = ()
+
+
+def join_outside(source: Any, index: pd.Index) -> pd.DataFrame:
+    """For each row of `index`, the latest values of `source` that were known at its close."""
+    source = _as_outside(source)
+    what = f"outside series {source.path if isinstance(source.path, str | Path) else source.name}"
+    what = what.removesuffix(" None")
+    table = _read(source, what)
+    if (times_of(table.index).tz is None) != (times_of(index).tz is None):
+        raise DataError(f"only one of the prices and the {what} has a time zone")
+    if is_panel(table.index) and not is_panel(index):
+        raise DataError(f"{what} has several symbols, but the prices have one; pass its rows only")
+    bars = calendar(index)
+    rows_of = symbol_rows(index) if is_panel(table.index) else {None: np.arange(len(index))}
+    steps = [0, *(check_windows(source.changes) if np.size(source.changes) else [])]
+    joined = {}
+    for column in table.columns:
+        values = np.full((len(steps), len(index)), np.nan)
+        for symbol, _, own in each_symbol(table[[column]].dropna()):
+            if symbol in rows_of and len(own):
+                rows, series = rows_of[symbol], own[column]
+                latest = _latest(series.index, times_of(index)[rows], bars, source.lag, what)
+                forms = np.array([series.diff(step) if step else series for step in steps])
+                values[:, rows] = np.where(latest < 0, np.nan, forms[:, latest])
+        name = f"{source.name}_{column}" if source.name else str(column)
+        for step, form in zip(steps, values, strict=True):
+            key = f"{name}_change_{step}" if step else name
+            change = f"Change over {step} observations in the" if step else "Latest known"
+            joined[key], OTHER_DESCRIPTIONS[key] = form, f"{change} value of the outside {name}"
+    result = pd.DataFrame(joined, index=index)
+    if result.isna().all(axis=None):
+        raise DataError(f"{what} has no value for any bar; check its dates and symbols")
+    return result
+
+
+def _as_outside(source: Any) -> Outside:
+    if not isinstance(source, Mapping):
+        return source if isinstance(source, Outside) else Outside(source)
+    known = [field.name for field in fields(Outside)]
+    for key in source.keys() - known:
+        raise ConfigError(unknown("outside option", key, known))
+    if "path" not in source:
+        raise ConfigError("an outside series needs a path")
+    return Outside(**source)
+
+
+def _read(source: Outside, what: str) -> pd.DataFrame:
+    if isinstance(source.path, pd.Series):
+        table = source.path.to_frame("value" if source.path.name is None else source.path.name)
+    elif isinstance(source.path, pd.DataFrame):
+        table = source.path
+    else:
+        from quantsel.data import read_table
+
+        table = read_table(source.path)
+    if not isinstance(times_of(table.index), pd.DatetimeIndex) or times_of(table.index).hasnans:
+        raise DataError(f"{what} needs a date or time on every row")
+    if not (table.index.is_unique and table.columns.is_unique):
+        raise DataError(f"{what} repeats a time or a column; keep the value first published")
+    numeric = table.select_dtypes(["number", "bool"])
+    wanted = [source.columns] if isinstance(source.columns, str) else source.columns
+    for column in wanted or ():
+        if column not in numeric:
+            raise ConfigError(f"{what}: {unknown('numeric column', column, numeric.columns)}")
+    numeric = numeric[list(wanted or numeric.columns)].astype(float)
+    if numeric.empty:
+        raise DataError(f"{what} holds no numbers")
+    return numeric.where(np.isfinite(numeric)).sort_index()
+
+
+def _latest(
+    stamps: pd.DatetimeIndex, times: pd.Index, bars: pd.Index, lag: str | None, what: str
+) -> np.ndarray:
+    """The position in `stamps` of the newest value known at each time, or -1."""
+    dated, gaps = stamps.is_normalized, stamps[1:] - stamps[:-1]
+    if lag is None and not gaps.median() <= (
+        3 * _DAY if dated else (bars[1:] - bars[:-1]).median()
+    ):
+        # A monthly figure is stamped with the month that it describes, weeks before it comes out.
+        raise ConfigError(
+            f"{what} is less frequent than the bars, so it needs a lag: how long after its stamp "
+            "each value is published, such as 45D, or 0D if it is stamped on publication"
+        )
+    delay = time_span("0D" if lag in (None, 0, "0") else str(lag))
+    if delay is None:
+        raise ConfigError(f"{what}: lag must be a time such as 0D, 1B, 45D or 2h, not {lag!r}")
+    if dated:  # Dates are compared by the wall clock; a day's value is known only as it ends.
+        stamps, times = stamps.tz_localize(None), times.tz_localize(None)
+        known = stamps + delay if bars.is_normalized else stamps + delay + _DAY
+    else:
+        known = stamps + delay
+    # Adding months or business days can reorder stamps within a day.
+    known = pd.DatetimeIndex(pd.Series(known).cummax())
+    latest = known.searchsorted(times, side="right") - 1
+    # A series that has stopped is carried no longer than the longest pause it ever made.
+    return np.where(times > known[-1] + gaps.max(), -1, latest)

@@ -1,0 +1,154 @@
+"""Features that users write: functions of the bars, or tables computed elsewhere."""
+
+import inspect
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from quantsel.errors import PluginError
+from quantsel.features.registry import OTHER_DESCRIPTIONS, check_windows
+from quantsel.panel import per_symbol
+from quantsel.plugins import blame, load_plugins
+
+_SHORT_LIFE = 300
+
+
+@dataclass(frozen=True)
+class UserFeature:
+    """A function marked with `feature`. Calling it calls the function."""
+
+    function: Callable[..., Any]
+    name: str
+    windows: tuple[int, ...] = ()
+    description: str = ""
+    panel: bool = False
+
+    def __call__(self, *args: Any, **kwargs: Any) -> Any:
+        return self.function(*args, **kwargs)
+
+    def table(self, prices: pd.DataFrame) -> pd.DataFrame:
+        """The feature's columns on the prices' index."""
+        table = self._columns(prices) if self.panel else self._by_symbol(prices)
+        if self.description:
+            OTHER_DESCRIPTIONS.update(dict.fromkeys(table.columns, self.description))
+        return table
+
+    def _by_symbol(self, prices: pd.DataFrame) -> pd.DataFrame:
+        served = 0
+
+        def tolerant(bars: pd.DataFrame) -> pd.DataFrame:
+            nonlocal served
+            try:
+                table = self._columns(bars)
+            except PluginError:
+                # Many indicators raise on a history shorter than their window. That is warm-up.
+                if len(bars) >= min(served, _SHORT_LIFE):
+                    raise
+                return pd.DataFrame(index=bars.index)
+            served = len(bars)
+            return table
+
+        return per_symbol(tolerant, prices)
+
+    def _columns(self, bars: pd.DataFrame) -> pd.DataFrame:
+        parts = []
+        for window in self.windows or [0]:
+            with blame(f"feature {self.name!r}"):
+                result = self.function(bars.copy(deep=False), *[window] * bool(window))
+            part = as_table(result, bars.index, self.name)
+            parts.append(part.add_suffix(f"_{window}") if window else part)
+        return pd.concat(parts, axis=1) if len(parts) > 1 else parts[0]
+
+
+def feature(
+    function: Callable[..., Any] | None = None,
+    *,
+    name: str | None = None,
+    windows: Sequence[int] = (),
+    description: str | None = None,
+    panel: bool = False,
+) -> Any:
+    """Mark a function of one symbol's bars as a feature, for `build_features(plugins=...)`.
+
+    It may return a Series, a DataFrame, an array with a row a bar, or a vectorbt indicator.
+
+    Parameters
+    ----------
+    name
+        The column's name, or the prefix of several. By default the function's.
+    windows
+        Call the function once with each of these as its second argument.
+    description
+        Words for the report. By default the first line of the docstring.
+    panel
+        Pass the whole (time, symbol) table at once, for features that compare symbols.
+    """
+    if function is None:
+        return partial(feature, name=name, windows=windows, description=description, panel=panel)
+    if not callable(function):
+        raise PluginError(f"a feature must be a function, not {type(function).__name__}")
+    summary = inspect.getdoc(function) if inspect.isfunction(function) else ""
+    return UserFeature(
+        function,
+        name or getattr(function, "__name__", "feature").strip("<>"),
+        tuple(check_windows(windows)) if np.size(windows) else (),
+        description or (summary or "").partition("\n")[0].rstrip("."),
+        panel,
+    )
+
+
+def user_features(plugin: str | Path | Callable[..., Any]) -> list[UserFeature]:
+    """The features that a function or a plugin spec stands for."""
+    found = [plugin] if callable(plugin) else load_plugins(plugin, "feature", _is_marked)
+    return [one if _is_marked(one) else feature(one) for one in found]
+
+
+def _is_marked(value: object) -> bool:
+    return isinstance(value, UserFeature)
+
+
+def as_table(result: Any, index: pd.Index, name: str) -> pd.DataFrame:
+    """Whatever a user gave, as finite floats or NaN on `index`, in columns prefixed by `name`."""
+    if hasattr(result, "output_names"):
+        result = _vectorbt_outputs(result)
+    if isinstance(result, np.ndarray | list) and np.ndim(result) in (1, 2):
+        if len(result) != len(index):
+            raise PluginError(f"feature {name!r} gave {len(result)} values for {len(index)} bars")
+        result = pd.DataFrame(result, index=index)
+        result = result[0] if result.shape[1] == 1 else result
+    if isinstance(result, pd.Series):
+        table = result.to_frame(name)
+    elif isinstance(result, pd.DataFrame):
+        table = result.set_axis([_joined(name, key) for key in result.columns], axis=1)
+    else:
+        raise PluginError(
+            f"feature {name!r} gave {type(result).__name__}, not a Series, DataFrame or array"
+        )
+    if not table.index.equals(index):
+        if not (table.index.is_unique and table.index.isin(index).all()):
+            raise PluginError(f"feature {name!r} gave rows that are not on the prices' index")
+        table = table.reindex(index)
+    try:
+        values = table.astype(float).to_numpy()
+    except (TypeError, ValueError):
+        raise PluginError(f"feature {name!r} gave values that are not numbers") from None
+    return pd.DataFrame(np.where(np.isinf(values), np.nan, values), index, table.columns)
+
+
+def _vectorbt_outputs(indicator: Any) -> pd.DataFrame:
+    parts = {}
+    for output in indicator.output_names:
+        values = getattr(indicator, output)
+        for key, column in values.items() if values.ndim > 1 else [("", values)]:
+            parts[_joined(output, key)] = column
+    return pd.DataFrame(parts)
+
+
+def _joined(prefix: str, key: object) -> str:
+    parts = [str(part) for part in (prefix, *(key if isinstance(key, tuple) else [key]))]
+    return "_".join(dict.fromkeys(filter(None, parts)))
