@@ -1,0 +1,7 @@
+"""The parameter search, and the verdict that discounts it."""
+
+from quantsel.optimization.search import SearchResult, optimize
+from quantsel.optimization.space import Search
+from quantsel.optimization.verdict import Verdict, judge
+
+__all__ = ["Search", "SearchResult", "Verdict", "judge", "optimize"]

@@ -1,0 +1,110 @@
+"""Backtest candidates in chunks, keeping a few figures of each and none of its returns."""
+
+from collections.abc import Callable, Iterable
+from itertools import groupby
+
+import numpy as np
+import pandas as pd
+
+from quantsel.errors import ConfigError
+from quantsel.optimization.space import Candidate, model_params
+from quantsel.optimization.statistics import PBO_BLOCKS, block_means
+from quantsel.trading.harness import Broker
+from quantsel.trading.metrics import measure
+from quantsel.trading.strategies import Inputs, Strategy, audit_strategy
+from quantsel.trading.terms import Terms
+
+CHUNK_CELLS = 250_000  # candidates x bars at a time; more would only leave the CPU's cache
+MAX_MODEL_SETTINGS = 1_000
+
+Forecasts = pd.Series | Callable[[dict], pd.Series]
+Map = Callable[..., Iterable[pd.Series]]
+
+
+class Scorer:
+    """Scores candidates, asking for forecasts once for each model setting.
+
+    Attributes
+    ----------
+    candidates
+        All that were scored, in order.
+    """
+
+    def __init__(
+        self, prices: pd.DataFrame, forecasts: Forecasts, strategy: Strategy, terms: Terms, map: Map
+    ) -> None:
+        self._prices, self._source, self._map = prices, forecasts, map
+        self._strategy, self._terms = strategy, terms
+        self._forecasts: dict[str, pd.Series] = {}
+        self._laid_out: tuple[str, Inputs, Broker] | None = None
+        self._figures: list[dict[str, np.ndarray]] = []
+        self.candidates: list[Candidate] = []
+
+    def score(self, candidates: list[Candidate], advance: Callable[[], None]) -> None:
+        """Backtest more candidates, calling `advance` after each."""
+        self._fetch(candidates)
+        if not self.candidates:  # before the search, so that a leak costs no waiting
+            self.audit(candidates[0])
+        for _, group in groupby(candidates, _setting):
+            waiting = list(group)
+            inputs, broker = self._layout(waiting[0])
+            size = max(CHUNK_CELLS // len(broker.market.times), 1)
+            for start in range(0, len(waiting), size):
+                self._score_chunk(waiting[start : start + size], inputs, broker, advance)
+
+    def figures(self) -> dict[str, np.ndarray]:
+        """Each of `measure`'s figures for all candidates, with their trades and block moments."""
+        parts = self._figures
+        self._figures = [{key: np.concatenate([part[key] for part in parts]) for key in parts[0]}]
+        return self._figures[0]
+
+    def weights(self, candidate: Candidate) -> pd.Series:
+        """A scored candidate's target weights."""
+        inputs, _ = self._layout(candidate)
+        rows = self._forecasts[_setting(candidate)].index
+        return inputs.on_rows(inputs.weights(self._strategy, candidate), rows)
+
+    def audit(self, candidate: Candidate) -> None:
+        """Refuse a plugin that looks ahead with these parameters."""
+        if not self._strategy.builtin:
+            forecasts = self._forecasts[_setting(candidate)]
+            audit_strategy(self._strategy, forecasts, self._prices, candidate)
+
+    def _score_chunk(
+        self, chunk: list[Candidate], inputs: Inputs, broker: Broker, advance: Callable[[], None]
+    ) -> None:
+        market = broker.market
+        returns, trades = np.empty((len(chunk), len(market.times))), np.empty(len(chunk), int)
+        for row, candidate in enumerate(chunk):
+            weights = inputs.weights(self._strategy, candidate)
+            returns[row], _, trades[row], _ = broker.trade(weights)
+            advance()
+        moments = [block_means(values, PBO_BLOCKS) for values in (returns, returns**2)]
+        figures = measure(returns, market.bars_per_year)
+        self._figures.append(figures | {"trades": trades, "moments": np.stack(moments, axis=1)})
+        self.candidates += chunk
+
+    def _fetch(self, candidates: list[Candidate]) -> None:
+        settings = {_setting(candidate): model_params(candidate) for candidate in candidates}
+        new = {key: params for key, params in settings.items() if key not in self._forecasts}
+        if len(new) + len(self._forecasts) > MAX_MODEL_SETTINGS:
+            raise ConfigError(f"a search may fit {MAX_MODEL_SETTINGS:,} model settings at most")
+        if callable(self._source):
+            found = self._map(self._source, list(new.values())) if new else []
+        elif any(new.values()):
+            raise ConfigError("searching model parameters needs forecasts as a function of them")
+        else:
+            found = [self._source] * len(new)
+        self._forecasts.update(zip(new, found, strict=True))
+
+    def _layout(self, candidate: Candidate) -> tuple[Inputs, Broker]:
+        key = _setting(candidate)
+        if self._laid_out is None or self._laid_out[0] != key:
+            forecasts = self._forecasts[key]
+            inputs = Inputs(forecasts, self._prices)
+            self._laid_out = key, inputs, Broker(inputs.market, self._terms)
+        return self._laid_out[1:]
+
+
+def _setting(candidate: Candidate) -> str:
+    return repr(model_params(candidate))

@@ -1,0 +1,215 @@
+"""Choose parameters on in-sample forecasts, and measure how much the choosing flatters them."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from quantsel.optimization.scoring import Forecasts, Map, Scorer
+from quantsel.optimization.space import (
+    MAX_CANDIDATES,
+    Axis,
+    Candidate,
+    Search,
+    Space,
+    model_params,
+)
+from quantsel.optimization.statistics import deflated_sharpe, overfit_probability
+from quantsel.progress import step
+from quantsel.trading.builtin import find_strategy
+from quantsel.trading.harness import DEFAULT_TERMS, evaluate
+from quantsel.trading.strategies import Strategy
+from quantsel.trading.terms import Terms
+
+DEFAULT_SEARCH = Search()
+OPTUNA_BATCH = 8  # trials drawn together, so that their model settings can be fitted side by side
+
+
+@dataclass(frozen=True, eq=False)
+class SearchResult:
+    """What a search chose. Every figure is in-sample.
+
+    Attributes
+    ----------
+    parameters
+        All the strategy's parameters, and the searched ones of the model as "model.NAME".
+    searched
+        The names of the parameters that were searched.
+    candidates
+        A row for each candidate: its searched parameters, then objective, score (the objective
+        with its neighbours'), sharpe, total_return, max_drawdown, trades, eligible and chosen.
+    weights, in_sample
+        The winner's target weights and metrics.
+    deflated_sharpe
+        The probability that the winner's true Sharpe ratio beats the best that luck would give.
+    overfit_probability
+        How often the best candidate on half the period falls in the worse half on the rest.
+    note
+        Why there is no winner, or "". The parameters are then the allowed ones nearest to the
+        strategy's defaults.
+    """
+
+    parameters: dict[str, Any]
+    searched: list[str]
+    candidates: pd.DataFrame
+    weights: pd.Series
+    in_sample: dict[str, Any]
+    deflated_sharpe: float
+    overfit_probability: float
+    note: str
+
+    @property
+    def found(self) -> bool:
+        """Whether any candidate traded enough to win."""
+        return not self.note
+
+    @property
+    def model_params(self) -> dict[str, Any]:
+        """The winner's model parameters, under the model's own names."""
+        return model_params(self.parameters)
+
+
+def optimize(
+    prices: pd.DataFrame,
+    forecasts: Forecasts,
+    strategy: Strategy | str,
+    search: Search = DEFAULT_SEARCH,
+    *,
+    terms: Terms = DEFAULT_TERMS,
+    seed: int = 0,
+    map: Map = map,
+) -> SearchResult:
+    """Backtest candidates on `forecasts` and choose one. No price after them is read.
+
+    Parameters
+    ----------
+    prices
+        One symbol's bars or a panel.
+    forecasts
+        Out-of-fold forecasts, or a function from model parameters to them.
+    strategy
+        A strategy or its name. A plugin is audited for look-ahead.
+    search
+        What to try and how to choose.
+    terms
+        Costs and trading rules.
+    seed
+        Seeds Optuna.
+    map
+        Called as `map(forecasts, model_settings)`; give your own to fit them in parallel.
+    """
+    strategy = find_strategy(strategy)
+    space, scorer = Space(search, strategy), Scorer(prices, forecasts, strategy, terms, map)
+    exhaustive = search.method == "grid" or not space.axes
+    grid = list(space.grid()) if exhaustive else []
+    with step("Searching parameters", len(grid) or search.trials) as advance:
+        if exhaustive:
+            scorer.score(grid, advance)
+        else:
+            _sample(space, scorer, search, seed, advance)
+
+    figures, tried = scorer.figures(), scorer.candidates
+    objective, eligible = _objective(figures, search)
+    score = objective
+    if search.prefer == "plateau" and space.axes:
+        # A neighbour that barely trades is no support, however well its few trades did.
+        support = np.where(eligible, objective, np.minimum(objective, 0.0))
+        score = plateau(_positions(space.axes, tried), support, exhaustive)
+    if eligible.any():
+        best, note = int(np.lexsort((-objective, -score, ~eligible))[0]), ""
+    else:
+        best = _nearest_to_defaults(space, tried)
+        note = (
+            f"No candidate made {search.min_trades} trades in-sample (the most was "
+            f"{figures['trades'].max()}), so the parameters nearest the defaults were kept."
+        )
+    if best:
+        scorer.audit(tried[best])
+
+    shown = {name: figures[name] for name in ("sharpe", "total_return", "max_drawdown", "trades")}
+    marks = {"eligible": eligible, "chosen": np.arange(len(tried)) == best}
+    results = pd.DataFrame({"objective": objective, "score": score, **shown, **marks})
+    weights = scorer.weights(tried[best])
+    winner, traded = evaluate(prices, weights, terms), figures["trades"] > 0
+    per_bar = figures["sharpe"][traded] / winner.market.bars_per_year**0.5
+    return SearchResult(
+        parameters=strategy.defaults | tried[best],
+        searched=[axis.name for axis in space.axes],
+        candidates=pd.DataFrame(tried).join(results, rsuffix="_result"),
+        weights=weights,
+        in_sample=winner.metrics,
+        deflated_sharpe=deflated_sharpe(winner.returns, per_bar, len(tried)),
+        overfit_probability=overfit_probability(figures["moments"][eligible]),
+        note=note,
+    )
+
+
+def plateau(positions: np.ndarray, objective: np.ndarray, on_grid: bool = True) -> np.ndarray:
+    """Average each candidate with its neighbours, counting none above their median.
+
+    The cap stops a lone peak from lifting itself or those beside it, while a cliff still counts.
+    On a grid the neighbours are one step away; among sampled points they are the nearest.
+    """
+    from scipy.spatial import KDTree
+
+    reach = 1.001 if on_grid else MAX_CANDIDATES / 2
+    count = 2 * positions.shape[1] + 1
+    _, nearest = KDTree(positions).query(positions, count, distance_upper_bound=reach)
+    values = np.sort(np.append(objective, np.nan)[nearest], axis=1)  # absent ones sort last
+    middle = (np.isfinite(values).sum(axis=1, keepdims=True) - 1) // 2
+    return np.nanmean(np.minimum(values, np.take_along_axis(values, middle, axis=1)), axis=1)
+
+
+def _objective(figures: dict[str, np.ndarray], search: Search) -> tuple[np.ndarray, np.ndarray]:
+    name = "total_return" if search.objective == "return" else search.objective
+    return figures[name], figures["trades"] >= search.min_trades
+
+
+def _positions(axes: list[Axis], candidates: list[Candidate]) -> np.ndarray:
+    return np.column_stack([axis.positions([c[axis.name] for c in candidates]) for axis in axes])
+
+
+def _nearest_to_defaults(space: Space, tried: list[Candidate]) -> int:
+    distance = np.zeros(len(tried))
+    for axis in space.axes:
+        default = space.defaults.get(axis.name)
+        if default in axis.values or (axis.ordered and isinstance(default, int | float)):
+            distance += np.abs(_positions([axis], tried)[:, 0] - axis.positions([default]))
+    return int(distance.argmin())
+
+
+def _sample(
+    space: Space, scorer: Scorer, search: Search, seed: int, advance: Callable[[], None]
+) -> None:
+    """Let Optuna's TPE sampler propose candidates. A repeated one is scored and counted once."""
+    import optuna
+
+    def draw(trial: optuna.Trial, axis: Axis) -> Any:
+        if axis.continuous:
+            low, high = axis.values[0], axis.values[-1]
+            suggest: Any = trial.suggest_int if isinstance(low, int) else trial.suggest_float
+            return suggest(axis.name, low, high, log=axis.log)
+        if axis.ordered:
+            return axis.values[trial.suggest_int(axis.name, 0, len(axis.values) - 1)]
+        return axis.values[trial.suggest_categorical(axis.name, range(len(axis.values)))]
+
+    verbosity = optuna.logging.get_verbosity()
+    optuna.logging.set_verbosity(optuna.logging.WARNING)  # it announces each new study
+    study = optuna.create_study(direction="maximize", sampler=optuna.samplers.TPESampler(seed=seed))
+    optuna.logging.set_verbosity(verbosity)
+    rows: dict[str, int] = {}
+    for done in range(0, search.trials, OPTUNA_BATCH):
+        trials = [study.ask() for _ in range(min(OPTUNA_BATCH, search.trials - done))]
+        drawn = [{axis.name: draw(trial, axis) for axis in space.axes} for trial in trials]
+        new = {repr(c): c for c in drawn if repr(c) not in rows and space.allows(c)}
+        if new:
+            rows |= {key: row for row, key in enumerate(new, len(rows))}
+            scorer.score(list(new.values()), advance)
+            objective, eligible = _objective(scorer.figures(), search)
+        for trial, candidate in zip(trials, drawn, strict=True):
+            row = rows.get(repr(candidate))
+            study.tell(trial, objective[row] if row is not None and eligible[row] else -np.inf)
+    if not rows:
+        raise space.nothing_allowed()

@@ -1,0 +1,205 @@
+"""A search's settings, and the space of candidates that they describe."""
+
+import ast
+import math
+from collections.abc import Callable, Iterator, Mapping
+from dataclasses import dataclass
+from itertools import product
+from numbers import Real
+from typing import Annotated, Any, Literal
+
+import numpy as np
+from pydantic import Field
+
+from quantsel.errors import ConfigError, unknown
+from quantsel.trading.checks import check_fields, checked
+from quantsel.trading.strategies import MODEL_PREFIX, Strategy
+
+MAX_CANDIDATES = 1_000_000
+RANGE_POINTS = 10  # how many values a grid takes from a range that has no step
+
+Candidate = dict[str, Any]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Search:
+    """How strategy and model parameters are chosen, on forecasts inside the training period.
+
+    Parameters
+    ----------
+    grid
+        What to search: each strategy parameter, or "model.NAME", with a list of values or a range
+        such as {low: 0, high: 0.2, step: 0.01} or {low: 0.01, high: 1, log: true}. By default,
+        the strategy's own grid.
+    method
+        "grid" tries every combination; "optuna" samples a large space.
+    trials
+        How many candidates Optuna draws.
+    constraints
+        Conditions on the parameters that a candidate must meet, such as "2 * fast <= slow".
+    objective
+        What to maximise, after costs.
+    min_trades
+        A candidate with fewer trades cannot win.
+    prefer
+        "plateau" scores a candidate together with its neighbours; "peak" scores it alone.
+    folds
+        How many walk-forward stretches make up the forecasts that the search is scored on.
+    """
+
+    grid: dict[str, Any] | None = None
+    method: Literal["grid", "optuna"] = "grid"
+    trials: Annotated[int, Field(ge=1, le=10_000)] = 200
+    constraints: tuple[str, ...] = ()
+    objective: Literal["sharpe", "sortino", "calmar", "return"] = "sharpe"
+    min_trades: Annotated[int, Field(ge=1)] = 10
+    prefer: Literal["plateau", "peak"] = "plateau"
+    folds: Annotated[int, Field(ge=1, le=100)] = 4
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+
+    def check(self, strategy: Strategy) -> None:
+        """Raise ConfigError now if this search cannot run on `strategy`."""
+        space = Space(self, strategy)
+        if self.method == "grid":
+            next(space.grid())
+        else:
+            space.allows({axis.name: axis.values[0] for axis in space.axes})
+
+
+@dataclass(frozen=True)
+class Axis:
+    """One searched parameter. Numbers are ordered; other values are unrelated choices."""
+
+    name: str
+    values: list[Any]
+    continuous: bool = False  # whether Optuna may draw between the values
+    log: bool = False
+
+    @property
+    def ordered(self) -> bool:
+        return all(isinstance(v, Real) and not isinstance(v, bool) for v in self.values)
+
+    def positions(self, values: list[Any]) -> np.ndarray:
+        """Where `values` lie on this axis, in steps. Choices are too far apart to be neighbours."""
+        if self.ordered:
+            return np.interp(values, self.values, np.arange(len(self.values)))
+        return np.array([self.values.index(value) * float(MAX_CANDIDATES) for value in values])
+
+
+class Space:
+    """The candidates that a search may try on a strategy."""
+
+    def __init__(self, search: Search, strategy: Strategy) -> None:
+        grid = strategy.grid if search.grid is None else search.grid
+        if search.grid == {}:
+            raise ConfigError("the search space is empty: give the grid a parameter, or omit it")
+        # Model settings vary slowest, so that each one's forecasts are needed only once.
+        names = sorted(grid, key=lambda name: not name.startswith(MODEL_PREFIX))
+        self.axes = [_axis(name, grid[name], strategy) for name in names]
+        self.defaults = strategy.defaults
+        self.constraints = {text: _condition(text) for text in search.constraints}
+
+    def allows(self, candidate: Candidate) -> bool:
+        """Whether a candidate meets every constraint."""
+        if not self.constraints:
+            return True
+        names = self.defaults | candidate | {"model": model_params(candidate)}
+        return all(holds(names) for holds in self.constraints.values())
+
+    def grid(self) -> Iterator[Candidate]:
+        """Every allowed combination."""
+        size = math.prod(len(axis.values) for axis in self.axes)
+        if size > MAX_CANDIDATES:
+            raise ConfigError(
+                f"the grid has {size:,} candidates, over the limit of {MAX_CANDIDATES:,}; "
+                "thin it or use method: optuna"
+            )
+        names, empty = [axis.name for axis in self.axes], True
+        for values in product(*(axis.values for axis in self.axes)):
+            if self.allows(candidate := dict(zip(names, values, strict=True))):
+                empty = False
+                yield candidate
+        if empty:
+            raise self.nothing_allowed()
+
+    def nothing_allowed(self) -> ConfigError:
+        rules = " and ".join(map(repr, self.constraints))
+        return ConfigError(f"the search space is empty: no candidate meets {rules}")
+
+
+def model_params(candidate: Candidate) -> dict[str, Any]:
+    """The model's part of a candidate, under the model's own names."""
+    return {
+        name.removeprefix(MODEL_PREFIX): value
+        for name, value in candidate.items()
+        if name.startswith(MODEL_PREFIX)
+    }
+
+
+def _axis(name: str, given: Any, strategy: Strategy) -> Axis:
+    continuous = log = False
+    if isinstance(given, Mapping):
+        given, continuous, log = _spread(name, given, strategy.defaults.get(name))
+    elif not isinstance(given, list | tuple | range | np.ndarray):
+        given = [given]
+    values = [value.item() if isinstance(value, np.generic) else value for value in given]
+    if not values:
+        raise ConfigError(f"the search space is empty: {name!r} has no values")
+    if not name.startswith(MODEL_PREFIX):
+        values = [strategy.check(name, value) for value in values]
+    if Axis(name, values).ordered:
+        return Axis(name, sorted(set(values)), continuous, log)
+    return Axis(name, list({repr(value): value for value in values}.values()))
+
+
+def _spread(name: str, span: Mapping[str, Any], default: Any) -> tuple[Any, bool, bool]:
+    """A range's values, whether there is anything between them, and whether it is logarithmic."""
+    keys = ("low", "high", "step", "log")
+    for key in span.keys() - keys:
+        raise ConfigError(f"range of {name}: {unknown('key', key, keys)}")
+    number = int | Annotated[float, Field(allow_inf_nan=False)]
+    low, high = (checked(span.get(key), number, f"{key} of {name}") for key in keys[:2])
+    step = checked(span.get("step"), number | None, f"step of {name}")
+    log = checked(span.get("log", False), bool, f"log of {name}")
+    if low > high or (step is not None and step <= 0):
+        raise ConfigError(f"the search space is empty: {name} needs low <= high and step > 0")
+    if log and (low <= 0 or step):
+        raise ConfigError(f"a log range of {name} needs low above 0 and no step")
+    if step:
+        count = math.floor((high - low) / step + 1e-9) + 1
+        if count > MAX_CANDIDATES:
+            raise ConfigError(f"{name} has {count:,} values, over the limit of {MAX_CANDIDATES:,}")
+        return [round(low + step * i, 12) for i in range(count)], False, False
+    points = (np.geomspace if log else np.linspace)(low, high, RANGE_POINTS)
+    if isinstance(low, int) and isinstance(high, int) and not isinstance(default, float):
+        return points.round().astype(int), True, log
+    return [float(f"{point:.10g}") for point in points], True, log
+
+
+def _condition(text: str) -> Callable[[Candidate], bool]:
+    """Compile a constraint. simpleeval allows comparisons and arithmetic, and runs no code."""
+    from simpleeval import InvalidExpression, NameNotDefined, SimpleEval
+
+    malformed = ConfigError(f"constraint {text!r} is not a condition like 'fast < slow'")
+    evaluator = SimpleEval(functions={"abs": abs, "min": min, "max": max})
+    try:
+        tree = ast.parse(text.strip(), mode="eval").body
+    except (SyntaxError, ValueError):
+        raise malformed from None
+
+    def holds(names: Candidate) -> bool:
+        evaluator.names = names
+        try:
+            result = evaluator.eval(text, tree)
+        except NameNotDefined as error:
+            cause = unknown("parameter", error.name, names)
+            raise ConfigError(f"constraint {text!r}: {cause}") from None
+        except (InvalidExpression, ArithmeticError, TypeError) as error:
+            raise ConfigError(f"constraint {text!r} cannot be worked out: {error}") from None
+        if not isinstance(result, bool):
+            raise malformed
+        return result
+
+    return holds

@@ -1,0 +1,146 @@
+"""The built-in strategies, and finding a strategy by name."""
+
+from collections.abc import Callable
+from typing import Annotated, Any, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from quantsel.errors import ConfigError
+from quantsel.plugins import load_plugin
+from quantsel.trading.strategies import Strategy, strategy
+
+Side = Literal["long", "long_short"]
+Count = Annotated[int, Field(ge=1)]
+Positive = Annotated[float, Field(gt=0)]
+
+SIDES = ["long", "long_short"]
+SMOOTHING = [1, 3, 10]
+
+
+@strategy(
+    needs="score",
+    grid={"threshold": [0.0, 0.025, 0.05, 0.1, 0.15, 0.2], "smoothing": SMOOTHING, "side": SIDES},
+)
+def threshold(
+    forecasts: pd.DataFrame,
+    prices: pd.DataFrame,
+    *,
+    threshold: Annotated[float, Field(ge=0)] = 0.05,
+    smoothing: Count = 1,
+    side: Side = "long",
+) -> np.ndarray:
+    """Long above the threshold, short below its negative, and flat in the dead band between."""
+    score = _smoothed(forecasts, smoothing)
+    return _shared(np.sign(score) * (np.abs(score) > threshold), side)
+
+
+@strategy(
+    needs="score", grid={"full_at": [0.05, 0.1, 0.2, 0.4], "smoothing": SMOOTHING, "side": SIDES}
+)
+def confidence(
+    forecasts: pd.DataFrame,
+    prices: pd.DataFrame,
+    *,
+    full_at: Positive = 0.2,
+    smoothing: Count = 1,
+    side: Side = "long",
+) -> np.ndarray:
+    """A position in proportion to the forecast, which is whole at a forecast of `full_at`."""
+    return _shared(_smoothed(forecasts, smoothing) / full_at, side)
+
+
+@strategy(
+    needs="volatility", grid={"target": [0.05, 0.075, 0.1, 0.15, 0.2, 0.3], "smoothing": SMOOTHING}
+)
+def volatility_target(
+    forecasts: pd.DataFrame, prices: pd.DataFrame, *, target: Positive = 0.1, smoothing: Count = 1
+) -> np.ndarray:
+    """Long, and small enough that the forecast annual volatility does not exceed `target`."""
+    return _shared(target / np.maximum(_smoothed(forecasts, smoothing), target), "long")
+
+
+@strategy(needs="score", grid={"k": [1, 2, 3, 5, 10], "smoothing": SMOOTHING, "side": SIDES})
+def top_k(
+    forecasts: pd.DataFrame,
+    prices: pd.DataFrame,
+    *,
+    k: Count = 3,
+    smoothing: Count = 1,
+    side: Side = "long",
+) -> np.ndarray:
+    """Equal parts of the `k` best symbols; if long-short, against the `k` worst."""
+    score = pd.DataFrame(_smoothed(forecasts, smoothing))
+    below = score.rank(axis=1, method="min").to_numpy() - 1
+    live = score.notna().to_numpy().sum(axis=1, keepdims=True)
+    above = live - score.rank(axis=1, method="max").to_numpy()
+    places = np.maximum(np.minimum(k, live if side == "long" else live // 2), 1)
+    # Tied symbols share the places left, so that their names never decide.
+    best, worst = (np.clip((places - n) / (live - above - below), 0, 1) for n in (above, below))
+    return (best if side == "long" else (best - worst) / 2) / places
+
+
+def _smoothed(forecasts: pd.DataFrame, bars: int) -> np.ndarray:
+    """The mean of the latest forecasts, which cuts turnover."""
+    values = forecasts.to_numpy()
+    if bars == 1:
+        return values
+    return np.where(np.isnan(values), np.nan, forecasts.rolling(bars, min_periods=1).mean())
+
+
+def _shared(positions: np.ndarray, side: Side) -> np.ndarray:
+    """Give each symbol that has a forecast an equal share of equity to take its position with."""
+    live = np.maximum((~np.isnan(positions)).sum(axis=1, keepdims=True), 1)
+    return positions.clip(0 if side == "long" else -1, 1) / live
+
+
+BUILTIN: dict[str, Strategy] = {
+    rule.name: rule for rule in (threshold, confidence, volatility_target, top_k)
+}
+
+
+def load_strategy(
+    name: str | None = None,
+    *,
+    params: dict[str, Any] | None = None,
+    kind: str = "direction",
+    panel: bool = False,
+) -> Strategy:
+    """Find a strategy and check that it suits the label.
+
+    Parameters
+    ----------
+    name
+        threshold, confidence, volatility_target, top_k, a plugin ("file.py", "file.py:name",
+        "module:name") or an entry point. By default volatility_target for a volatility label,
+        top_k for excess returns on a panel, and otherwise threshold.
+    params
+        Parameters to fix. The search leaves them alone.
+    kind
+        The kind of label that the model forecasts.
+    panel
+        Whether there are several symbols.
+    """
+    forecast = "volatility" if kind == "volatility" else "score"
+    ranked = top_k if panel and kind == "excess_return" else threshold
+    found = find_strategy(name or (volatility_target if forecast == "volatility" else ranked))
+    if found.needs not in (forecast, "any"):
+        wanted = "a volatility label" if found.needs == "volatility" else "a label with a direction"
+        raise ConfigError(f"strategy {found.name!r} needs {wanted}, but the label is {kind!r}")
+    if found is top_k and not panel:
+        raise ConfigError("strategy 'top_k' ranks symbols, but the prices have only one")
+    return found.with_params(params or {})
+
+
+def find_strategy(given: Strategy | Callable[..., Any] | str) -> Strategy:
+    """Make a strategy of a built-in's name, a plugin's location or a plain function."""
+    found: Any = given
+    if isinstance(given, str):
+        found = BUILTIN.get(given) or load_plugin(given, "strategy", _is_plugin, builtins=BUILTIN)
+    return found if isinstance(found, Strategy) else strategy(found)
+
+
+def _is_plugin(value: Any) -> bool:
+    """A file may import a built-in strategy to build on."""
+    return isinstance(value, Strategy) and not value.builtin

@@ -1,0 +1,229 @@
+"""The compiled loop that turns target weights into vectorbt orders.
+
+Bands, holding times and stops depend on the account's state, and a stop can follow its entry within
+one bar. vectorbt's simulators that allow this compile again in every process, so this loop decides
+the orders, vectorbt's `buy_nb` and `sell_nb` execute them, and the records are vectorbt's own.
+Importing this module imports vectorbt.
+"""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+from numba import njit
+from vectorbt.portfolio.enums import ExecuteOrderState, OrderSide, OrderStatus
+from vectorbt.portfolio.nb import buy_nb, sell_nb
+
+from quantsel.trading.market import Bars
+
+RUIN = 1e-6  # share of the starting cash below which the account is closed
+DUST = 1e-9  # share of equity too small to trade
+
+POSITION = np.dtype(
+    [
+        ("size", "f8"),
+        ("entry", "f8"),  # average fill price
+        ("age", "i8"),  # the symbol's own bars since the position was opened
+        ("mark", "f8"),  # latest price
+        ("latest", "f8"),  # latest weight given, which a schedule may not have taken up yet
+        ("target", "f8"),
+        ("served", "f8"),  # the target at the last rebalance that could trade this symbol
+        ("goal", "f8"),  # the size that the current rebalance aims at
+        ("stopped", "?"),
+        ("free", "?"),  # may trade on this bar
+    ],
+    align=True,
+)
+ACCOUNT = np.dtype([("cash", "f8"), ("bar", "i8"), ("orders", "i8"), ("exits", "i8")])
+
+
+class Rules(NamedTuple):
+    """`Terms` as plain numbers. An absent stop is infinite."""
+
+    cash: float
+    fees: float
+    slippage: float
+    band: float
+    min_hold: int
+    stop_loss: float
+    take_profit: float
+    scheduled: bool
+
+
+@njit(cache=True)
+def _execute(
+    account: Any, held: Any, column: int, size: float, price: float, rules: Rules, records: Any
+) -> None:
+    """Send one signed order to vectorbt and book its result."""
+    before = held.size
+    # A short is always covered: in a long-short book the cash for it may be tied up in the longs.
+    credit = 2 * min(size, -before) * price if before < 0 < size else 0.0
+    cash = max(account.cash, 0.0) + credit
+    state = ExecuteOrderState(cash, before, 0.0, cash)
+    if size > 0:
+        state, fill = buy_nb(state, size, price, fees=rules.fees, slippage=rules.slippage)
+    else:
+        state, fill = sell_nb(state, -size, price, fees=rules.fees, slippage=rules.slippage)
+    if fill.status != OrderStatus.Filled:
+        return
+    paid = fill.size * fill.price
+    account.cash += (-paid if fill.side == OrderSide.Buy else paid) - fill.fees
+    held.size = state.position
+    if before * held.size <= 0:
+        held.entry, held.age = fill.price, 0
+    elif before * size > 0:
+        held.entry = (held.entry * abs(before) + paid) / abs(held.size)
+    account.exits += before * size < 0
+    if account.orders < len(records):
+        record = records[account.orders]
+        record["id"], record["col"], record["idx"] = account.orders, column, account.bar
+        record["size"], record["price"] = fill.size, fill.price
+        record["fees"], record["side"] = fill.fees, fill.side
+    account.orders += 1
+
+
+@njit(cache=True)
+def _aim(book: Any, equity: float, band: float) -> tuple[float, float]:
+    """Set each goal; return the exposure that the goals add, and the room that there is for it."""
+    added, room = 0.0, equity
+    for held in book:
+        held.goal = held.size
+        if held.free:
+            goal = held.target * equity / held.mark
+            if goal * held.size <= 0 or abs(goal - held.size) * held.mark > (band + DUST) * equity:
+                held.goal = goal
+        kept = _kept(held)
+        added += abs(held.goal - kept) * held.mark
+        room -= abs(kept) * held.mark
+    return added, max(room, 0.0)
+
+
+@njit(cache=True)
+def _kept(held: Any) -> float:
+    """The part of a position that its goal leaves in place."""
+    if held.goal * held.size <= 0:
+        return 0.0
+    return held.goal if abs(held.goal) < abs(held.size) else held.size
+
+
+@njit(cache=True)
+def _rebalance(account: Any, book: Any, equity: float, rules: Rules, records: Any) -> None:
+    """Trade the free symbols to their targets: sales first, so that they pay for the purchases."""
+    added, room = _aim(book, equity, rules.band)
+    if added - room > (rules.band + DUST) * equity:  # small drifts add up and crowd out an entry
+        added, room = _aim(book, equity, 0.0)
+    covers, purchases = 0.0, 0.0
+    for column, held in enumerate(book):
+        if added > room + DUST * equity:  # the rest is tied up in symbols that cannot trade yet
+            held.goal = _kept(held) + (held.goal - _kept(held)) * room / added
+        if held.free:
+            held.served = held.target
+        if held.goal < held.size:
+            _execute(account, held, column, held.goal - held.size, held.mark, rules, records)
+            held.goal = held.size
+        covers += (min(held.goal, 0.0) - min(held.size, 0.0)) * held.mark
+        purchases += (max(held.goal, 0.0) - max(held.size, 0.0)) * held.mark
+    # Costs come out of every purchase alike, so the order of the columns does not matter.
+    budget = max(account.cash / ((1 + rules.slippage) * (1 + rules.fees)) - covers, 0.0)
+    shortfall = 1 - budget / purchases if purchases > budget else 0.0
+    for column, held in enumerate(book):
+        held.goal -= shortfall * (max(held.goal, 0.0) - max(held.size, 0.0))
+        if (held.goal - held.size) * held.mark > DUST * equity or held.size < held.goal == 0:
+            _execute(account, held, column, held.goal - held.size, held.mark, rules, records)
+
+
+@njit(cache=True)
+def _stop_price(held: Any, high: float, low: float, rules: Rules) -> float:
+    """Where a stop fills on this bar, or NaN. A gap fills at the open; a tie goes to the loss."""
+    side = np.sign(held.size)
+    loss = held.entry * (1 - side * rules.stop_loss)
+    profit = held.entry * (1 + side * rules.take_profit)
+    worst, best = (low, high) if side > 0 else (high, low)
+    if side * (held.mark - loss) <= 0 or side * (held.mark - profit) >= 0:
+        return held.mark
+    if side * (worst - loss) <= 0:
+        return loss
+    return profit if side * (best - profit) >= 0 else np.nan
+
+
+@njit(cache=True)
+def _liquidate(account: Any, book: Any, rules: Rules, records: Any) -> None:
+    """Close everything. Shorts are bought in no higher than the price that leaves zero equity."""
+    owed = 0.0
+    for column, held in enumerate(book):
+        if held.size > 0:
+            _execute(account, held, column, -held.size, held.mark, rules, records)
+        owed -= held.size * held.mark * (1 + rules.slippage) * (1 + rules.fees)
+    payable = min(1.0, max(account.cash / owed, DUST)) if owed > 0 else 1.0
+    for column, held in enumerate(book):
+        if held.size < 0:
+            _execute(account, held, column, -held.size, held.mark * payable, rules, records)
+
+
+@njit(cache=True, nogil=True)
+def simulate(
+    bars: Bars, weights: Any, schedule: Any, rules: Rules, returns: Any, records: Any
+) -> tuple[int, int]:
+    """Trade `weights` (time x symbol) and return the numbers of orders and of trades.
+
+    Each bar's return goes into `returns`, which starts as zeros, and as many orders as fit go into
+    `records`. Trades are counted as vectorbt does: one for each reduction, and each open position.
+    """
+    opens, highs, lows, closes, last_bars = bars
+    length, width = weights.shape
+    book, account = np.zeros(width, POSITION), np.zeros(1, ACCOUNT)[0]
+    account.cash = previous = rules.cash
+    has_stops = min(rules.stop_loss, rules.take_profit) < np.inf
+    for t in range(1, length):
+        account.bar, equity = t, account.cash
+        due = schedule[t] if rules.scheduled else rules.band > 0
+        for s in range(width):
+            held = book[s]
+            if not np.isnan(weights[t - 1, s]):
+                held.latest = weights[t - 1, s]
+            if schedule[t] and held.target != held.latest:
+                held.target, held.stopped = held.latest, False
+            held.free = False
+            if not np.isnan(opens[t, s]):
+                held.mark = opens[t, s]
+                held.free = not held.stopped and (held.size == 0 or held.age >= rules.min_hold)
+            due |= held.free and held.target != held.served
+            equity += held.size * held.mark
+
+        if equity > RUIN * rules.cash:
+            if due:
+                _rebalance(account, book, equity, rules, records)
+            equity = 0.0
+            for s in range(width):
+                held = book[s]
+                if held.size != 0 and not np.isnan(closes[t, s]):
+                    stop = (
+                        _stop_price(held, highs[t, s], lows[t, s], rules) if has_stops else np.nan
+                    )
+                    held.mark, held.age = closes[t, s], held.age + 1
+                    if not np.isnan(stop):
+                        _execute(account, held, s, -held.size, stop, rules, records)
+                        held.stopped = held.target == held.served
+                    elif t == last_bars[s] < length - 1 and _solvent(account, book, rules):
+                        _execute(account, held, s, -held.size, held.mark, rules, records)
+                equity += held.size * held.mark
+            equity += account.cash
+
+        if equity <= RUIN * rules.cash:
+            _liquidate(account, book, rules, records)
+            returns[t] = max(account.cash, 0.0) / previous - 1
+            break
+        returns[t], previous = equity / previous - 1, equity
+
+    still_open = 0
+    for held in book:
+        still_open += held.size != 0
+    return account.orders, account.exits + still_open
+
+
+@njit(cache=True)
+def _solvent(account: Any, book: Any, rules: Rules) -> bool:
+    """Whether the account is worth anything at the latest prices."""
+    equity = account.cash
+    for held in book:
+        equity += held.size * held.mark
+    return equity > RUIN * rules.cash

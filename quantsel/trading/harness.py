@@ -1,0 +1,183 @@
+"""Backtests: target weights in, a vectorbt portfolio and its figures out."""
+
+from dataclasses import dataclass, fields
+from functools import cached_property
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from quantsel.errors import ConfigError, unknown
+from quantsel.trading.market import Market, carried, refuse_leverage
+from quantsel.trading.metrics import measure
+from quantsel.trading.terms import Terms
+
+if TYPE_CHECKING:
+    from vectorbt import Portfolio
+
+DEFAULT_TERMS = Terms()
+
+
+def backtest(
+    prices: pd.DataFrame,
+    weights: pd.Series | pd.DataFrame,
+    *,
+    fees: float = Terms.fees,
+    slippage: float = Terms.slippage,
+    **rules: Any,
+) -> "Portfolio":
+    """Trade target weights and return a vectorbt portfolio, annualised for the data's calendar.
+
+    Parameters
+    ----------
+    prices
+        One symbol's bars or a panel, as `load_prices` returns them.
+    weights
+        Shares of equity, decided at a bar's close and filled at the next bar's open: a Series on
+        rows of `prices`, or a time x symbol table. NaN, or no row, keeps the previous target.
+    fees, slippage
+        Costs of each order, as shares of its value.
+    **rules
+        Any other field of `Terms`: band, rebalance, min_hold, stop_loss, take_profit, cash.
+    """
+    names = [field.name for field in fields(Terms)]
+    for name in rules.keys() - names:
+        raise ConfigError(unknown("backtest option", name, names))
+    terms = Terms(fees=fees, slippage=slippage, **rules)
+    market = Market.of(prices)
+    return Performance(market, market.align(weights), terms).portfolio
+
+
+def evaluate(
+    prices: pd.DataFrame, weights: pd.Series | pd.DataFrame, terms: Terms = DEFAULT_TERMS
+) -> "Performance":
+    """Backtest over the period that `weights` cover."""
+    market = Market.spanning(prices, weights.index)
+    return Performance(market, market.align(weights), terms)
+
+
+def buy_and_hold(
+    prices: pd.DataFrame, rows: pd.Index, terms: Terms = DEFAULT_TERMS
+) -> "Performance":
+    """Hold the market over the period of `rows`, with the same fills and costs but no rules.
+
+    A panel is bought in equal parts, and evened out again only when a symbol lists or delists.
+    """
+    market = Market.spanning(prices, rows)
+    listed = np.logical_or.accumulate(~np.isnan(market.bars.close))
+    listed &= np.arange(len(listed))[:, None] <= market.bars.last
+    weights = listed / np.maximum(listed.sum(axis=1, keepdims=True), 1)
+    costs = Terms(fees=terms.fees, slippage=terms.slippage, cash=terms.cash)
+    return Performance(market, weights, costs)
+
+
+@dataclass(frozen=True, eq=False)
+class Broker:
+    """Trades any number of weight tables on one market under one set of terms."""
+
+    market: Market
+    terms: Terms
+
+    @cached_property
+    def _schedule(self) -> np.ndarray:
+        return self.terms.schedule(self.market.times)
+
+    def trade(self, weights: np.ndarray, orders: int = 0) -> tuple[np.ndarray, int, int, Any]:
+        """Return each bar's return, the numbers of orders and trades, and `orders` records."""
+        from vectorbt.portfolio.enums import order_dt
+
+        from quantsel.trading.engine import Rules, simulate
+
+        terms = self.terms
+        rules = Rules(
+            cash=terms.cash,
+            fees=terms.fees,
+            slippage=terms.slippage,
+            band=terms.band,
+            min_hold=terms.min_hold,
+            stop_loss=terms.stop_loss or np.inf,
+            take_profit=terms.take_profit or np.inf,
+            scheduled=terms.rebalance is not None,
+        )
+        returns, records = np.zeros(len(weights)), np.empty(orders, order_dt)
+        weights = np.require(weights, float, ["C", "W"])  # one layout, so one compiled version
+        counts = simulate(self.market.bars, weights, self._schedule, rules, returns, records)
+        return returns, *counts, records
+
+
+class Performance:
+    """One backtest. The vectorbt portfolio and the trades are built when first asked for.
+
+    Attributes
+    ----------
+    returns
+        Each bar's return after costs.
+    metrics
+        The period, returns, risk and number of trades. Every figure is finite.
+    """
+
+    def __init__(self, market: Market, weights: np.ndarray, terms: Terms) -> None:
+        # A symbol that has no bar cannot follow its target, so others may be given its share.
+        refuse_leverage(np.where(np.isnan(market.bars.close), 0.0, carried(weights)), market.times)
+        self.market, self.weights, self.terms = market, weights, terms
+        returns, self._orders, trades, _ = Broker(market, terms).trade(weights)
+        self.returns = pd.Series(returns, market.times, name="return")
+        figures = measure(returns[None], market.bars_per_year)
+        self.metrics: dict[str, Any] = {
+            "start": market.times[0],
+            "end": market.times[-1],
+            "bars": len(returns),
+            **{name: float(values[0]) for name, values in figures.items()},
+            "trades": trades,
+            "bars_per_year": market.bars_per_year,
+        }
+
+    @property
+    def equity(self) -> pd.Series:
+        """The growth of one unit of cash."""
+        return (1 + self.returns).cumprod().rename("equity")
+
+    @property
+    def portfolio(self) -> "Portfolio":
+        """The vectorbt portfolio: one group of all the symbols, or one column."""
+        import vectorbt as vbt
+        from vectorbt.portfolio.enums import log_dt
+
+        market = self.market
+        # Counted first, because vectorbt would reserve a record for every bar of every symbol.
+        *_, records = Broker(market, self.terms).trade(self.weights, self._orders)
+        shared = len(market.symbols) > 1
+        close = pd.DataFrame(market.bars.close, market.times, market.symbols)
+        close = close if shared else close.iloc[:, 0]
+        # vectorbt annualises by year / freq, so the calendar time of an average bar puts it right.
+        year = pd.Timedelta(vbt.settings["returns"]["year_freq"])
+        wrapper = vbt.ArrayWrapper.from_obj(
+            close, freq=year / market.bars_per_year, group_by=shared or None
+        )
+        cash = np.array([self.terms.cash])
+        return vbt.Portfolio(wrapper, close, records, np.empty(0, log_dt), cash, shared)
+
+    @cached_property
+    def trades(self) -> pd.DataFrame:
+        """A row for each reduction or close of a position, and for each one still open."""
+        records, times = self.portfolio.exit_trades.values, self.market.times
+        table = pd.DataFrame(
+            {
+                "symbol": self.market.symbols[records["col"]],
+                "direction": np.array(["long", "short"])[records["direction"]],
+                "size": records["size"],
+                "entry_time": times[records["entry_idx"]],
+                "entry_price": records["entry_price"],
+                "exit_time": times[records["exit_idx"]],
+                "exit_price": records["exit_price"],
+                "fees": records["entry_fees"] + records["exit_fees"],
+                "pnl": records["pnl"],
+                "return": records["return"],
+                "status": np.array(["open", "closed"])[records["status"]],
+            }
+        )
+        return table.sort_values("exit_time", kind="stable", ignore_index=True)
+
+    def __repr__(self) -> str:
+        figures = "return {total_return:.1%}, Sharpe {sharpe:.2f}, {trades} trades"
+        return f"<Performance {figures.format(**self.metrics)}>"

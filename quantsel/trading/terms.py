@@ -1,0 +1,61 @@
+"""The costs and trading rules that a backtest runs under."""
+
+from dataclasses import dataclass
+from typing import Annotated, Literal
+
+import numpy as np
+import pandas as pd
+from pydantic import Field
+
+from quantsel.trading.checks import check_fields
+
+Period = Literal["daily", "weekly", "monthly", "quarterly", "yearly"]
+
+
+@dataclass(frozen=True, kw_only=True)
+class Terms:
+    """Costs and trading rules. With no band or schedule, orders go out when a target changes.
+
+    Parameters
+    ----------
+    fees
+        Commission as a share of each order's value: 0.0005 is 5 basis points a side.
+    slippage
+        How much worse than the quoted price each order fills, as a share of it.
+    band
+        Leave a position alone while its weight is within this distance of the target, and
+        restore it when it drifts further. Entries, exits and reversals always trade.
+    rebalance
+        Trade only every so many bars, or on the first bar of each day, week, month, quarter or
+        year.
+    min_hold
+        Bars for which a new position is left as it is, unless a stop closes it.
+    stop_loss
+        Close a position that has lost this share of its average fill price. The symbol then
+        stays flat until its target changes.
+    take_profit
+        Close a position that has gained this share of its average fill price, likewise.
+    cash
+        Starting cash, shared by all symbols.
+    """
+
+    fees: Annotated[float, Field(ge=0, le=0.1)] = 0.0005
+    slippage: Annotated[float, Field(ge=0, le=0.1)] = 0.0
+    band: Annotated[float, Field(ge=0, le=1)] = 0.0
+    rebalance: Annotated[int, Field(ge=1, le=10**9)] | Period | None = None
+    min_hold: Annotated[int, Field(ge=0, le=10**9)] = 0
+    stop_loss: Annotated[float, Field(gt=0, lt=1)] | None = None
+    take_profit: Annotated[float, Field(gt=0)] | None = None
+    cash: Annotated[float, Field(ge=1, le=1e15)] = 100_000.0
+
+    def __post_init__(self) -> None:
+        check_fields(self)
+
+    def schedule(self, times: pd.DatetimeIndex) -> np.ndarray:
+        """Mark the bars on which new targets are taken up. The first fill is always one."""
+        if isinstance(self.rebalance, str):
+            periods = times.tz_localize(None).to_period(self.rebalance[0].upper()).asi8
+            return np.r_[False, True, periods[2:] != periods[1:-1]]
+        marks = np.zeros(len(times), bool)
+        marks[1 :: self.rebalance] = True
+        return marks
