@@ -67,14 +67,14 @@ def find_leaks(
             continue
         rows = np.flatnonzero(known <= cut)
         changed = _changed(whole.iloc[rows], part, slack)
-        for column in np.flatnonzero(changed.any(axis=0)):
+        for column in np.flatnonzero(changed.any(axis=0)).tolist():
             found = (rows[changed[:, column].argmax()], cut)
             first[column] = min(found, first.get(column, found))
     if not first:
         return []
-    unstable = _changed(whole, _table(function, prices), slack).any(axis=0)
+    unstable = _changed(whole, _table(function, prices), slack)
     return [
-        Leak(whole.columns[column], whole.index[row], cut, not unstable[column])
+        Leak(whole.columns[column], whole.index[row], cut, not unstable[:, column].any())
         for column, (row, cut) in sorted(first.items())
     ]
 

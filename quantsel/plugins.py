@@ -193,7 +193,7 @@ def _execute(name: str, sources: list[Path]) -> ModuleType:
         sys.path.remove(folder)
         sys.dont_write_bytecode = skip_bytecode
         for imported in set(sys.modules) - known:
-            if vars(sys.modules[imported]).get("__file__") in map(str, sources):
+            if vars(sys.modules[imported]).get("__file__") in [str(path) for path in sources]:
                 del sys.modules[imported]
     cloudpickle.register_pickle_by_value(module)  # Workers cannot import it by this name.
     return module

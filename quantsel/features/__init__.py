@@ -1,7 +1,7 @@
 """Causal, scale-free features from prices, and the checks that keep the future out of them."""
 
 from quantsel.features.audit import audit_features
-from quantsel.features.factory import build_features
+from quantsel.features.factory import build_features, resolve_options
 from quantsel.features.outside import Outside
 from quantsel.features.registry import catalogue, describe
 from quantsel.features.suspects import flag_suspects
@@ -15,4 +15,5 @@ __all__ = [
     "describe",
     "feature",
     "flag_suspects",
+    "resolve_options",
 ]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from quantsel.errors import PluginError
 from quantsel.features.factory import audit_cuts, builtin_features, listed
-from quantsel.features.user import user_features
+from quantsel.features.user import is_recipe, user_features
 from quantsel.lookahead import find_leaks
 from quantsel.panel import check_prices
 from quantsel.progress import step
@@ -46,7 +46,7 @@ def audit_features(
     if function is None or options:
         recipes.append(partial(builtin_features, **options))
     for plugin in listed(function) + listed(plugins):
-        if not (isinstance(plugin, str | Path) or callable(plugin)):
+        if not is_recipe(plugin):
             raise PluginError(
                 "finished columns cannot be recomputed; pass their function, or use flag_suspects"
             )

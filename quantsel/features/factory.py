@@ -1,7 +1,6 @@
 """Turn prices into a table of features."""
 
 from collections.abc import Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -9,10 +8,10 @@ import pandas as pd
 
 from quantsel.errors import ConfigError, DataError, LookAheadError, ResourceError, unknown
 from quantsel.features.indicator import Bars
-from quantsel.features.outside import Outside, join_outside
+from quantsel.features.outside import Outside, join_outside, load_outside
 from quantsel.features.registry import Choice, Preset, Windows, choose
 from quantsel.features.suspects import flag_suspects
-from quantsel.features.user import UserFeature, as_table, user_features
+from quantsel.features.user import UserFeature, as_table, is_recipe, user_features
 from quantsel.lookahead import refuse_leaks
 from quantsel.panel import (
     PRICE_COLUMNS,
@@ -67,11 +66,7 @@ def build_features(
     if ranks and not is_panel(prices.index):
         raise ConfigError("ranks compare symbols, so they need a panel of several")
     parts = [builtin_features(prices, preset, names, windows, scale_free)]
-    for plugin in listed(plugins):
-        if isinstance(plugin, str | Path) or callable(plugin):
-            parts += [_audited(one, prices) for one in user_features(plugin)]
-        else:
-            parts.append(_screened(plugin, prices))
+    parts += [(_audited if is_recipe(one) else _screened)(one, prices) for one in _loaded(plugins)]
     own = sum(part.shape[1] for part in parts)
     parts += [join_outside(source, prices.index) for source in listed(outside)]
     table = _joined(parts)
@@ -80,6 +75,28 @@ def build_features(
     if table.columns.empty:
         raise ConfigError("no feature is chosen that these prices support; name a preset or some")
     return table
+
+
+def resolve_options(**options: Any) -> dict[str, Any]:
+    """Check the options of `build_features` without prices, and load the files that they name."""
+    _choices(options.get("preset"), options.get("names", ()), options.get("windows"))
+    return options | {
+        "plugins": _loaded(options.get("plugins")),
+        "outside": [load_outside(source) for source in listed(options.get("outside"))],
+    }
+
+
+def _loaded(plugins: Any) -> list[Any]:
+    groups = [
+        user_features(plugin) if is_recipe(plugin) else [plugin] for plugin in listed(plugins)
+    ]
+    return [one for group in groups for one in group]
+
+
+def _choices(preset: Any, names: Any, windows: Windows) -> list[Choice]:
+    names = listed(names)
+    presets = ["none" if names else "default"] if preset is None else listed(preset)
+    return choose(presets, names, windows)
 
 
 def listed(value: Any) -> list[Any]:
@@ -96,10 +113,8 @@ def builtin_features(
     windows: Windows = None,
     scale_free: bool = True,
 ) -> pd.DataFrame:
-    names = listed(names)
-    presets = ["none" if names else "default"] if preset is None else listed(preset)
     chosen = {}
-    for choice in choose(presets, names, windows):
+    for choice in _choices(preset, names, windows):
         indicator = choice.indicator
         if missing := [name for name in indicator.needs if name not in prices]:
             if choice.named:

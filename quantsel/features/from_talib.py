@@ -114,10 +114,14 @@ def call(function: str, *inputs: np.ndarray, **parameters: Any) -> Any:
     return getattr(talib, function)(*inputs, **parameters)
 
 
-def _outputs_of(function: str, units: Units) -> Iterator[Indicator]:
+def _metadata(function: str, **parameters: Any) -> Any:
     from talib import abstract
 
-    info = abstract.Function(function).info
+    return abstract.Function(function, **parameters)  # type: ignore[attr-defined]
+
+
+def _outputs_of(function: str, units: Units) -> Iterator[Indicator]:
+    info = _metadata(function).info
     inputs = tuple(map(str, np.hstack(list(info["input_names"].values()))))
     knob = next((key for key in ("timeperiod", "fastk_period") if key in info["parameters"]), "")
     window = 20 if units.cumulative else info["parameters"].get(knob, 0)
@@ -146,8 +150,6 @@ def _outputs_of(function: str, units: Units) -> Iterator[Indicator]:
 def _compute(
     function: str, inputs: tuple[str, ...], knob: str, position: int, bars: Bars, window: int
 ) -> np.ndarray:
-    from talib import abstract
-
     arrays = [getattr(bars, name) for name in inputs]
     if function in _DIRECTIONAL:
         arrays[:2] = _with_exact_ties(bars.high, bars.low)
@@ -156,7 +158,7 @@ def _compute(
     values = result[position] if isinstance(result, tuple) else result
     if values.dtype.kind == "i":  # Integer outputs warm up with zeros.
         values = values.astype(float)
-        values[: abstract.Function(function, **parameters).lookback] = np.nan
+        values[: _metadata(function, **parameters).lookback] = np.nan
     return values
 
 

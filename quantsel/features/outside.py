@@ -1,7 +1,7 @@
 """Join series from elsewhere as of the time at which they were known."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from pathlib import Path
 from typing import Any
 
@@ -41,19 +41,26 @@ class Outside:
     changes: Sequence[int] = ()
 
 
+def load_outside(source: Any) -> Outside:
+    """Check a source's settings, and put its table of numbers in place of its path."""
+    source = _as_outside(source)
+    _delay(source.lag)
+    changes = check_windows(source.changes) if np.size(source.changes) else []
+    return replace(source, path=_read(source), columns=None, changes=changes)
+
+
 def join_outside(source: Any, index: pd.Index) -> pd.DataFrame:
     """For each row of `index`, the latest values of `source` that were known at its close."""
-    source = _as_outside(source)
-    what = f"outside series {source.path if isinstance(source.path, str | Path) else source.name}"
-    what = what.removesuffix(" None")
-    table = _read(source, what)
+    source = load_outside(source)
+    table = pd.DataFrame(source.path)
+    what = f"outside series {table.columns[0]!r}"
     if (times_of(table.index).tz is None) != (times_of(index).tz is None):
         raise DataError(f"only one of the prices and the {what} has a time zone")
     if is_panel(table.index) and not is_panel(index):
         raise DataError(f"{what} has several symbols, but the prices have one; pass its rows only")
     bars = calendar(index)
-    rows_of = symbol_rows(index) if is_panel(table.index) else {None: np.arange(len(index))}
-    steps = [0, *(check_windows(source.changes) if np.size(source.changes) else [])]
+    rows_of = symbol_rows(index if is_panel(table.index) else times_of(index))
+    steps = [0, *source.changes]
     joined = {}
     for column in table.columns:
         values = np.full((len(steps), len(index)), np.nan)
@@ -85,7 +92,8 @@ def _as_outside(source: Any) -> Outside:
     return Outside(**source)
 
 
-def _read(source: Outside, what: str) -> pd.DataFrame:
+def _read(source: Outside) -> pd.DataFrame:
+    what = "the outside table"
     if isinstance(source.path, pd.Series):
         table = source.path.to_frame("value" if source.path.name is None else source.path.name)
     elif isinstance(source.path, pd.DataFrame):
@@ -93,7 +101,7 @@ def _read(source: Outside, what: str) -> pd.DataFrame:
     else:
         from quantsel.data import read_table
 
-        table = read_table(source.path)
+        table, what = read_table(source.path), str(source.path)
     if not isinstance(times_of(table.index), pd.DatetimeIndex) or times_of(table.index).hasnans:
         raise DataError(f"{what} needs a date or time on every row")
     if not (table.index.is_unique and table.columns.is_unique):
@@ -109,6 +117,12 @@ def _read(source: Outside, what: str) -> pd.DataFrame:
     return numeric.where(np.isfinite(numeric)).sort_index()
 
 
+def _delay(lag: str | None) -> pd.DateOffset:
+    if (delay := time_span("0D" if lag in (None, 0, "0") else str(lag))) is None:
+        raise ConfigError(f"lag must be a time such as 0D, 1B, 45D or 2h, not {lag!r}")
+    return delay
+
+
 def _latest(
     stamps: pd.DatetimeIndex, times: pd.Index, bars: pd.Index, lag: str | None, what: str
 ) -> np.ndarray:
@@ -122,9 +136,7 @@ def _latest(
             f"{what} is less frequent than the bars, so it needs a lag: how long after its stamp "
             "each value is published, such as 45D, or 0D if it is stamped on publication"
         )
-    delay = time_span("0D" if lag in (None, 0, "0") else str(lag))
-    if delay is None:
-        raise ConfigError(f"{what}: lag must be a time such as 0D, 1B, 45D or 2h, not {lag!r}")
+    delay = _delay(lag)
     if dated:  # Dates are compared by the wall clock; a day's value is known only as it ends.
         stamps, times = stamps.tz_localize(None), times.tz_localize(None)
         known = stamps + delay if bars.is_normalized else stamps + delay + _DAY

@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from numbers import Integral
-from typing import Literal, NamedTuple, get_args
+from typing import Any, Literal, NamedTuple, get_args
 
 import pandas as pd
 
@@ -95,9 +95,9 @@ def choose(presets: Iterable[str], names: Iterable[str], windows: Windows) -> li
     ]
 
 
-def check_windows(windows: object) -> list[int]:
+def check_windows(windows: Any) -> list[int]:
     values = list(windows) if isinstance(windows, Iterable) else [windows]
-    if not values or not all(isinstance(w, Integral) and 1 <= int(w) <= MAX_WINDOW for w in values):
+    if not values or not all(isinstance(w, Integral) and 0 < int(w) <= MAX_WINDOW for w in values):
         raise ConfigError(f"windows must be whole numbers from 1 to {MAX_WINDOW}, not {windows!r}")
     return [int(window) for window in values]
 

@@ -105,7 +105,12 @@ def feature(
 def user_features(plugin: str | Path | Callable[..., Any]) -> list[UserFeature]:
     """The features that a function or a plugin spec stands for."""
     found = [plugin] if callable(plugin) else load_plugins(plugin, "feature", _is_marked)
-    return [one if _is_marked(one) else feature(one) for one in found]
+    return [one if isinstance(one, UserFeature) else feature(one) for one in found]
+
+
+def is_recipe(plugin: object) -> bool:
+    """Whether a plugin is code, as against finished columns."""
+    return isinstance(plugin, str | Path) or callable(plugin)
 
 
 def _is_marked(value: object) -> bool:
