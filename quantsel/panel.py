@@ -44,11 +44,10 @@ def each_symbol(table: pd.DataFrame) -> Iterator[tuple[Hashable, np.ndarray, pd.
 
 
 def per_symbol(function: Callable[[pd.DataFrame], Any], prices: pd.DataFrame) -> Any:
-    """Apply a function that keeps its input's rows to each symbol, longest first, and join."""
+    """Apply a function that keeps its input's rows to each symbol, and join the results."""
     if not is_panel(prices.index):
         return function(prices)
-    symbols = sorted(each_symbol(prices), key=lambda item: -len(item[1]))
-    parts = [function(bars).set_axis(rows) for _, rows, bars in symbols]
+    parts = [function(bars).set_axis(rows) for _, rows, bars in each_symbol(prices)]
     return pd.concat(parts).sort_index().set_axis(prices.index)
 
 

@@ -50,7 +50,7 @@ def audit_features(
             raise PluginError(
                 "finished columns cannot be recomputed; pass their function, or use flag_suspects"
             )
-        recipes += [one.table for one in user_features(plugin)]
+        recipes += [one.recipe(prices) for one in user_features(plugin)]
     leaks = []
     with step("Auditing features", len(recipes)) as advance:
         for recipe in recipes:

@@ -9,7 +9,7 @@ import pandas as pd
 from quantsel.errors import ConfigError, DataError, LookAheadError, ResourceError, unknown
 from quantsel.features.indicator import Bars
 from quantsel.features.outside import Outside, join_outside, load_outside
-from quantsel.features.registry import Choice, Preset, Windows, choose
+from quantsel.features.registry import OTHER_DESCRIPTIONS, Choice, Preset, Windows, choose
 from quantsel.features.suspects import flag_suspects
 from quantsel.features.user import UserFeature, as_table, is_recipe, user_features
 from quantsel.lookahead import refuse_leaks
@@ -67,11 +67,12 @@ def build_features(
         raise ConfigError("ranks compare symbols, so they need a panel of several")
     parts = [builtin_features(prices, preset, names, windows, scale_free)]
     parts += [(_audited if is_recipe(one) else _screened)(one, prices) for one in _loaded(plugins)]
-    own = sum(part.shape[1] for part in parts)
+    shared = [choice.indicator.name for choice in choose(["calendar"], (), None)]
+    own = [column for part in parts for column in part if column not in shared]
     parts += [join_outside(source, prices.index) for source in listed(outside)]
     table = _joined(parts)
     if ranks:
-        table = _joined([table, _ranks(table, table.columns[:own] if ranks is True else ranks)])
+        table = _joined([table, _ranks(table, own if ranks is True else ranks)])
     if table.columns.empty:
         raise ConfigError("no feature is chosen that these prices support; name a preset or some")
     return table
@@ -126,6 +127,8 @@ def builtin_features(
     if any(choice.indicator.needs for choice in chosen.values()):
         require_positive(prices, "the built-in features")
     _check_memory(len(prices), len(chosen))
+    for column in chosen:  # A user's feature may have held the name before.
+        OTHER_DESCRIPTIONS.pop(column, None)
 
     values = np.full((len(chosen), len(prices)), np.nan)
     inputs = {name: prices[name].to_numpy(float) for name in PRICE_COLUMNS if name in prices}
@@ -191,15 +194,16 @@ def audit_cuts(prices: pd.DataFrame) -> int:
 
 def _audited(one: UserFeature, prices: pd.DataFrame) -> pd.DataFrame:
     with step(f"Auditing feature {one.name}"):
-        refuse_leaks(one.table, prices, f"feature {one.name!r}", cuts=audit_cuts(prices))
-    return one.table(prices)
+        refuse_leaks(one.recipe(prices), prices, f"feature {one.name!r}", cuts=audit_cuts(prices))
+    table = one.table(prices)
+    OTHER_DESCRIPTIONS.update(dict.fromkeys(table.columns, one.description or "Your own feature"))
+    return table
 
 
 def _screened(result: Any, prices: pd.DataFrame) -> pd.DataFrame:
     """Finished columns cannot be recomputed, so see whether they know the coming returns."""
-    name = "" if isinstance(result, pd.DataFrame) else getattr(result, "short_name", None)
-    if name is None:
-        name = str(getattr(result, "name", None) or "feature")
+    name = getattr(result, "short_name" if hasattr(result, "output_names") else "name", None)
+    name = name if isinstance(name, str) else "feature"
     if isinstance(result, pd.Series | pd.DataFrame) and result.index.isin(prices.index).any():
         result = result[result.index.isin(prices.index)]  # It may cover a longer history.
     table = as_table(result, prices.index, name)

@@ -77,10 +77,10 @@ def describe(column: object) -> str:
     if name.endswith("_rank"):
         return f"Rank among the symbols of: {describe(name[:-5]) or name[:-5]}"
     stem, window = _split_window(name.removesuffix("_raw"))
-    if (one := indicators().get(stem)) is None:
+    one, scale_free = indicators().get(stem), not name.endswith("_raw")
+    if one is None or one.column(one.window and (window or 1), scale_free) != name:
         return ""
-    raw = name.endswith("_raw")
-    return one.describe(window, not raw) if one.column(window, not raw) == name else ""
+    return one.describe(window, scale_free)
 
 
 def choose(presets: Iterable[str], names: Iterable[str], windows: Windows) -> list[Choice]:

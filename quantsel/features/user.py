@@ -11,8 +11,9 @@ import numpy as np
 import pandas as pd
 
 from quantsel.errors import PluginError
-from quantsel.features.registry import OTHER_DESCRIPTIONS, check_windows
-from quantsel.panel import per_symbol
+from quantsel.features.registry import check_windows
+from quantsel.lookahead import Recipe
+from quantsel.panel import each_symbol, is_panel
 from quantsel.plugins import blame, load_plugins
 
 _SHORT_LIFE = 300
@@ -31,34 +32,32 @@ class UserFeature:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
 
-    def table(self, prices: pd.DataFrame) -> pd.DataFrame:
-        """The feature's columns on the prices' index."""
-        table = self._columns(prices) if self.panel else self._by_symbol(prices)
-        if self.description:
-            OTHER_DESCRIPTIONS.update(dict.fromkeys(table.columns, self.description))
-        return table
-
-    def _by_symbol(self, prices: pd.DataFrame) -> pd.DataFrame:
-        served = 0
-
-        def tolerant(bars: pd.DataFrame) -> pd.DataFrame:
-            nonlocal served
+    def table(self, prices: pd.DataFrame, fallback: pd.DataFrame | None = None) -> pd.DataFrame:
+        """The feature's columns. A symbol too short for them has NaN, or `fallback`'s values."""
+        if self.panel or not is_panel(prices.index):
+            return self._columns(prices, f"feature {self.name!r}")
+        parts: list[pd.DataFrame] = []
+        for symbol, rows, bars in sorted(each_symbol(prices), key=lambda item: -len(item[1])):
             try:
-                table = self._columns(bars)
+                part = self._columns(bars, f"feature {self.name!r} on {symbol}")
             except PluginError:
                 # Many indicators raise on a history shorter than their window. That is warm-up.
-                if len(bars) >= min(served, _SHORT_LIFE):
+                if not parts or len(bars) >= min(len(parts[0]), _SHORT_LIFE):
                     raise
-                return pd.DataFrame(index=bars.index)
-            served = len(bars)
-            return table
+                part = pd.DataFrame(index=rows)
+                if fallback is not None:
+                    part = fallback.reindex(prices.index[rows])
+            parts.append(part.set_axis(rows))
+        return pd.concat(parts).sort_index().set_axis(prices.index)
 
-        return per_symbol(tolerant, prices)
+    def recipe(self, prices: pd.DataFrame) -> Recipe:
+        """What the audit recomputes: a symbol that a cut leaves too short is not compared."""
+        return partial(self.table, fallback=self.table(prices) if is_panel(prices.index) else None)
 
-    def _columns(self, bars: pd.DataFrame) -> pd.DataFrame:
+    def _columns(self, bars: pd.DataFrame, what: str) -> pd.DataFrame:
         parts = []
         for window in self.windows or [0]:
-            with blame(f"feature {self.name!r}"):
+            with blame(what):
                 result = self.function(bars.copy(deep=False), *[window] * bool(window))
             part = as_table(result, bars.index, self.name)
             parts.append(part.add_suffix(f"_{window}") if window else part)
@@ -80,7 +79,7 @@ def feature(
     Parameters
     ----------
     name
-        The column's name, or the prefix of several. By default the function's.
+        The column's name, by default the function's. A DataFrame's columns keep their own.
     windows
         Call the function once with each of these as its second argument.
     description
@@ -118,9 +117,11 @@ def _is_marked(value: object) -> bool:
 
 
 def as_table(result: Any, index: pd.Index, name: str) -> pd.DataFrame:
-    """Whatever a user gave, as finite floats or NaN on `index`, in columns prefixed by `name`."""
+    """Whatever a user gave, as finite floats or NaN on `index`. Unnamed columns take `name`."""
     if hasattr(result, "output_names"):
-        result = _vectorbt_outputs(result)
+        result = _vectorbt_outputs(result, name)
+    if isinstance(result, tuple) and {np.shape(line) for line in result} == {(len(index),)}:
+        result = np.column_stack(result)  # As TA-Lib gives several lines.
     if isinstance(result, np.ndarray | list) and np.ndim(result) in (1, 2):
         if len(result) != len(index):
             raise PluginError(f"feature {name!r} gave {len(result)} values for {len(index)} bars")
@@ -129,7 +130,8 @@ def as_table(result: Any, index: pd.Index, name: str) -> pd.DataFrame:
     if isinstance(result, pd.Series):
         table = result.to_frame(name)
     elif isinstance(result, pd.DataFrame):
-        table = result.set_axis([_joined(name, key) for key in result.columns], axis=1)
+        names = [key if isinstance(key, str) else _joined(name, key) for key in result.columns]
+        table = result.set_axis(names, axis=1)
     else:
         raise PluginError(
             f"feature {name!r} gave {type(result).__name__}, not a Series, DataFrame or array"
@@ -145,15 +147,15 @@ def as_table(result: Any, index: pd.Index, name: str) -> pd.DataFrame:
     return pd.DataFrame(np.where(np.isinf(values), np.nan, values), index, table.columns)
 
 
-def _vectorbt_outputs(indicator: Any) -> pd.DataFrame:
+def _vectorbt_outputs(indicator: Any, name: str) -> pd.DataFrame:
     parts = {}
     for output in indicator.output_names:
         values = getattr(indicator, output)
         for key, column in values.items() if values.ndim > 1 else [("", values)]:
-            parts[_joined(output, key)] = column
+            parts[_joined(_joined(name, output), key)] = column
     return pd.DataFrame(parts)
 
 
 def _joined(prefix: str, key: object) -> str:
-    parts = [str(part) for part in (prefix, *(key if isinstance(key, tuple) else [key]))]
-    return "_".join(dict.fromkeys(filter(None, parts)))
+    parts = [str(part) for part in (key if isinstance(key, tuple) else [key])]
+    return "_".join([prefix, *(part for part in parts if part not in ("", prefix))])

@@ -115,9 +115,8 @@ def benchmark_return(holding: Holding, benchmark: pd.DataFrame) -> np.ndarray:
     # A holiday of the benchmark's keeps its last price, but past its end nothing is known.
     level = _at(price, price.index.searchsorted(times, side="right") - 1)
     level[times > price.index[-1]] = np.nan
-    if np.isnan(level).all() or times.normalize().nunique() < times.nunique() > (
-        10 * price.loc[times[0] : times[-1]].size
-    ):
+    ours, theirs = (bars.unique().diff().median() for bars in (times, price.index))
+    if np.isnan(level).all() or ours > 1.5 * theirs or theirs > 1.5 * ours:
         raise DataError("the benchmark needs bars of the same length and period as the prices")
     return _at(level, holding.closes) / _at(level, holding.opens) - 1
 

@@ -1,0 +1,151 @@
+from types import SimpleNamespace
+
+import numpy as np
+import pandas as pd
+import pytest
+
+from quantsel.errors import ConfigError, DataError, ResourceError
+from quantsel.features import build_features, resolve_options
+from tests.markets import ragged_panel, random_bars
+
+
+def columns(**options):
+    return list(build_features(random_bars(30), **options))
+
+
+def test_the_default_set():
+    prices = random_bars()
+    table = build_features(prices)
+    assert table.index.equals(prices.index)
+    assert table.shape[1] >= 80
+    np.testing.assert_allclose(table["return_1"], prices["close"].pct_change())
+    assert prices.equals(random_bars())
+
+
+def test_presets_names_and_windows():
+    assert columns(names=["rsi", "macd"]) == ["rsi_14", "macd"]
+    assert columns(names="aroon") == ["aroon_down_14", "aroon_up_14"]
+    assert columns(names=["RSI_3", "sma", "gap"], windows=[5, 9]) == [
+        "rsi_3",
+        "sma_5",
+        "sma_9",
+        "gap",
+    ]
+    assert columns(names=["rsi", "sma"], windows={"rsi": [4, 8]}) == ["rsi_4", "rsi_8", "sma_30"]
+    assert columns(names=["average_true_range_7"]) == ["atr_7"]
+    assert columns(preset="small", names=["hour", "rsi"]) == [*columns(preset="small"), "hour"]
+    assert columns(preset=["small", "calendar"])[-1] == "quarter"
+    assert [name for name in columns(windows={"rsi": [9]}) if "rsi" in name] == ["rsi_9"]
+    assert len(columns(preset="ta")) == 86
+    assert len(columns(preset="candles")) == 61
+
+
+def test_raw_values_keep_their_units_and_say_so():
+    prices = random_bars()
+    table = build_features(prices, names=["sma_5", "rsi", "obv"], scale_free=False)
+    assert list(table) == ["sma_5_raw", "rsi_14", "obv_raw"]
+    np.testing.assert_allclose(table["sma_5_raw"], prices["close"].rolling(5).mean())
+
+
+@pytest.mark.parametrize("kept", [["close"], ["close", "volume"], ["open", "high", "low", "close"]])
+def test_fewer_inputs_give_the_features_they_support(kept):
+    prices = random_bars()
+    table = build_features(prices[kept])
+    assert 50 <= table.shape[1] < build_features(prices).shape[1]
+    pd.testing.assert_frame_equal(table, build_features(prices)[table.columns])
+    assert build_features(prices[kept], preset="all").iloc[-50:].notna().any().all()
+
+
+def test_zero_volume_is_missing_volume_whatever_comes_later():
+    prices = random_bars()
+    prices.iloc[:200, 4] = 0
+    table = build_features(prices)
+    pd.testing.assert_frame_equal(table.iloc[:150], build_features(prices.iloc[:150]))
+    assert table[["obv_20", "mfi_14"]].iloc[:200].isna().all(axis=None)
+    assert table["rsi_14"].iloc[14:].notna().all()
+    assert np.isfinite(table.iloc[270:]).all(axis=None)
+
+
+@pytest.mark.parametrize("lost", [["high"], ["volume"], ["open", "high", "low", "close", "volume"]])
+def test_a_missing_bar_costs_only_its_own_row(lost):
+    prices = random_bars()
+    day = prices.index[300]
+    gappy = prices.copy()
+    gappy.loc[day, lost] = np.nan
+    table = build_features(gappy, preset=["default", "ta"]).drop(columns=["psar_up", "psar_down"])
+    assert table.iloc[301:].notna().all(axis=None)
+    assert table["mfi_14"].drop(day).equals(build_features(prices.drop(day))["mfi_14"])
+    assert table["rsi_14"].equals(build_features(prices)["rsi_14"]) == ("close" not in lost)
+
+
+def test_constant_prices_give_no_infinity():
+    assert not np.isinf(build_features(random_bars(300) * 0 + 5, preset="all")).any(axis=None)
+
+
+def test_a_panel_is_computed_symbol_by_symbol():
+    prices = ragged_panel()
+    brief = pd.concat({"NEW": random_bars(3)}, names=["symbol"]).swaplevel()
+    prices = pd.concat([prices, brief]).sort_index()
+    table = build_features(prices)
+    for symbol in prices.index.unique("symbol"):
+        alone = build_features(prices.xs(symbol, level=1))
+        pd.testing.assert_frame_equal(table.xs(symbol, level=1), alone)
+
+
+def test_ranks_compare_the_symbols_of_one_time():
+    prices = ragged_panel(200)
+    table = build_features(prices, names=["rsi", "gap", "month"], ranks=True)
+    assert list(table)[3:] == ["rsi_14_rank", "gap_rank"]
+    for _, peers in table.groupby("time"):
+        rsi = peers["rsi_14"].dropna().to_numpy()
+        expected = (rsi.argsort().argsort() + 0.5) / len(rsi) if len(rsi) > 1 else []
+        np.testing.assert_allclose(peers["rsi_14_rank"].dropna(), expected)
+    assert list(build_features(prices, names=["rsi", "gap"], ranks=["gap"]))[2:] == ["gap_rank"]
+    with pytest.raises(ConfigError, match="did you mean 'rsi_14'"):
+        build_features(prices, names="rsi", ranks=["rsi_1"])
+
+
+@pytest.mark.parametrize(
+    ("options", "words"),
+    [
+        ({"names": ["rsii"]}, "did you mean 'rsi'"),
+        ({"names": [""]}, "unknown feature"),
+        ({"preset": "defalt"}, "did you mean 'default'"),
+        ({"names": ["macd_5"]}, "takes no window"),
+        ({"names": ["rsi_0"]}, "whole numbers"),
+        ({"windows": [2.5]}, "whole numbers"),
+        ({"windows": [10**9]}, "whole numbers"),
+        ({"windows": {"kama": [5]}}, "not chosen"),
+        ({"outside": [{"path": "a.csv", "lags": "1D"}]}, "did you mean 'lag'"),
+    ],
+)
+def test_bad_options_are_refused_even_without_prices(options, words):
+    with pytest.raises(ConfigError, match=words):
+        columns(**options)
+    with pytest.raises(ConfigError, match=words):
+        resolve_options(**options)
+
+
+def test_options_at_odds_with_the_prices():
+    with pytest.raises(ConfigError, match="'rsi_1': its window is too short"):
+        columns(names="rsi_1")
+    with pytest.raises(ConfigError, match="need a panel"):
+        columns(ranks=True)
+    with pytest.raises(ConfigError, match="no feature"):
+        columns(preset="none")
+    with pytest.raises(DataError, match="'obv' needs volume"):
+        build_features(random_bars(columns=["close"]), names="obv")
+
+
+def test_non_positive_prices_stop_only_the_features_that_take_ratios():
+    prices = random_bars() - 100
+    with pytest.raises(DataError, match=r"need positive prices, but close is -.* on 20"):
+        build_features(prices)
+    table = build_features(prices, preset="calendar", plugins=[lambda bars: bars["close"].diff()])
+    assert table.iloc[1:].notna().all(axis=None)
+
+
+def test_a_table_that_cannot_fit_is_refused(monkeypatch):
+    monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=2**27))
+    with pytest.raises(ResourceError, match="GiB"):
+        build_features(random_bars(20_000), names="sma", windows=range(2, 2000))

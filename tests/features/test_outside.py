@@ -1,0 +1,88 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from quantsel.errors import ConfigError, DataError
+from quantsel.features import Outside, build_features, describe, resolve_options
+from tests.markets import ragged_panel, random_bars
+
+
+def counter(periods=400, freq="D", start="2015-01-01"):
+    return pd.Series(np.arange(periods), pd.date_range(start, periods=periods, freq=freq), name="x")
+
+
+def join(source, prices=None, **options):
+    prices = random_bars(200) if prices is None else prices
+    return build_features(prices, preset="none", outside=[Outside(source, **options)])
+
+
+def test_a_daily_value_is_known_at_its_own_days_close_or_after_its_lag():
+    assert join(counter())["x"]["2015-01-05"] == 4
+    assert join(counter(), lag="2D")["x"]["2015-01-05"] == 2
+    assert join(counter(freq="B"), lag="1B")["x"][:"2015-01-05"].fillna(-1).tolist() == [-1, 0, 1]
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
+def test_intraday_bars_do_not_see_their_own_days_value(zone):
+    values = join(counter().tz_localize(zone), random_bars(72, freq="h").tz_localize(zone))["x"]
+    assert values.fillna(-1).tolist() == [-1] * 24 + [0] * 24 + [1] * 24
+
+
+def test_a_series_slower_than_the_bars_must_state_its_lag():
+    monthly, hourly = counter(12, "MS"), counter(freq="h")
+    with pytest.raises(ConfigError, match="needs a lag"):
+        join(monthly)
+    with pytest.raises(ConfigError, match="needs a lag"):
+        join(hourly, random_bars(freq="5min"))
+    assert join(monthly, lag="45D")["x"].first_valid_index() == pd.Timestamp("2015-02-16")
+    assert join(hourly, random_bars(freq="5min"), lag="1h")["x"]["2015-01-01 02:55"] == 1
+
+
+def test_it_matches_merge_asof_on_irregular_stamps():
+    rng = np.random.default_rng(0)
+    events = counter(3000, "17min").sample(400, random_state=rng)
+    prices = random_bars(300, freq="h")
+    published = events.sort_index().shift(freq="90min")
+    expected = pd.merge_asof(prices, published, left_index=True, right_index=True)["x"]
+    np.testing.assert_array_equal(join(events, prices, lag="90min")["x"], expected)
+
+
+def test_a_blank_keeps_the_last_value_but_a_series_that_stops_is_not_carried_for_ever():
+    values = join(counter(30).where(lambda x: x != 4))["x"]
+    assert values["2015-01-05"] == 3
+    assert values["2015-02-03":].isna().all()
+
+
+def test_a_file_with_columns_prefix_and_changes(tmp_path):
+    file = tmp_path / "rates.csv"
+    pd.DataFrame({"a": counter() ** 2, "b": 1.0}).rename_axis("date").to_csv(file)
+    source = {"path": str(file), "columns": ["a"], "name": "rate", "changes": [2]}
+    table = build_features(random_bars(), **resolve_options(preset="none", outside=[source]))
+    assert table.loc["2015-01-05"].to_dict() == {"rate_a": 16, "rate_a_change_2": 12}
+    assert "2 observations" in describe("rate_a_change_2")
+
+
+def test_a_panel_takes_common_values_or_each_symbols_own():
+    prices = ragged_panel(100)
+    assert (join(counter(), prices)["x"].groupby("time").nunique() == 1).all()
+    own = prices["volume"].drop("S0", level=1)
+    assert join(own, prices)["volume"].equals(own.reindex(prices.index))
+
+
+@pytest.mark.parametrize(
+    ("source", "options", "error", "words"),
+    [
+        (counter(), {"lag": "-1D"}, ConfigError, "lag must be"),
+        (counter(), {"lag": 3}, ConfigError, "lag must be"),
+        (counter(), {"columns": ["y"]}, ConfigError, "unknown numeric column"),
+        (counter(start="1990"), {}, DataError, "no value for any bar"),
+        (counter().iloc[[0, 0, 1]], {}, DataError, "repeats a time"),
+        (counter().reset_index(drop=True), {}, DataError, "date or time"),
+        (counter().astype(str), {}, DataError, "no numbers"),
+        (counter().tz_localize("UTC"), {}, DataError, "time zone"),
+        (ragged_panel(9), {}, DataError, "several symbols"),
+    ],
+)
+def test_bad_input(source, options, error, words):
+    with pytest.raises(error, match=words):
+        join(source, **options)

@@ -1,0 +1,182 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from quantsel.errors import ConfigError, DataError, LookAheadError, PluginError
+from quantsel.labels import KINDS, build_labels, make_labels, uniqueness_weights
+from quantsel.lookahead import find_leaks
+from tests.markets import ragged_panel, random_bars
+
+
+def same(found, expected):
+    np.testing.assert_allclose(found, expected, rtol=1e-9, atol=1e-12)
+
+
+@pytest.mark.parametrize("horizon", [1, 5])
+@pytest.mark.parametrize(
+    ("columns", "entry", "price", "delay"),
+    [
+        (["open", "close"], "next_open", "open", 1),
+        (["close"], "next_open", "close", 1),
+        (["open", "close"], "close", "close", 0),
+    ],
+)
+def test_labels_run_from_fill_to_fill(horizon, columns, entry, price, delay):
+    prices = random_bars(60, columns=columns)
+    fills = prices[price].shift(-delay)
+    change = fills.shift(-horizon) / fills - 1
+    steps = [np.log(fills.shift(-k - 1) / fills.shift(-k)) for k in range(horizon)]
+    expected = {
+        "return": change,
+        "direction": (change > 0).astype(float).where(change.notna()),
+        "volatility": np.sqrt(np.mean(np.square(steps), axis=0)),
+    }
+    for kind, values in expected.items():
+        labels = build_labels(prices, kind, horizon=horizon, entry=entry)
+        same(labels.values, values)
+        assert labels.end_time.equals(prices.index.to_series().shift(-horizon - delay))
+        assert labels.task == ("classification" if kind == "direction" else "regression")
+
+
+@pytest.mark.parametrize("kind", KINDS[:4])
+def test_a_panel_is_labelled_symbol_by_symbol(kind):
+    prices = ragged_panel()
+    labels = make_labels(prices, kind)
+    for symbol in prices.index.unique("symbol"):
+        same(labels.xs(symbol, level=1), make_labels(prices.xs(symbol, level=1), kind))
+
+
+@pytest.mark.parametrize("kind", KINDS)
+@pytest.mark.parametrize("entry", ["next_open", "close"])
+def test_each_label_is_settled_by_its_end_time(kind, entry):
+    prices = ragged_panel(150)
+    end_time = build_labels(prices, kind, entry=entry).end_time
+    assert not find_leaks(lambda p: make_labels(p, kind, entry=entry), prices, known_at=end_time)
+
+
+def walk_the_path(prices, row, horizon, width, window):
+    """The triple barrier, one price at a time."""
+    returns = np.log(prices["close"]).diff().iloc[row - window + 1 : row + 1]
+    reach = width * np.sqrt(horizon * (returns**2).mean())
+    bars = list(prices.iloc[row + 1 : row + horizon + 2].itertuples())
+    entry = getattr(bars[0], "open", bars[0].close)
+
+    def side(price):
+        return int(price >= entry * np.exp(reach)) - int(price <= entry / np.exp(reach))
+
+    for bar in bars:
+        if side(first := getattr(bar, "open", bar.close)) or bar is bars[-1]:
+            return side(first), bar.Index
+        touched = {side(getattr(bar, name, first)) for name in ("high", "low")} - {0}
+        if touched:
+            return (touched.pop() if len(touched) == 1 else np.sign(bar.close - entry)), bar.Index
+    raise AssertionError
+
+
+@pytest.mark.parametrize("columns", [["open", "high", "low", "close"], ["close"]])
+@pytest.mark.parametrize(("horizon", "width", "window"), [(5, 1.0, 20), (3, 0.2, 10), (1, 1.0, 5)])
+def test_triple_barrier_matches_a_plain_loop(columns, horizon, width, window):
+    prices = random_bars(150, columns=columns)
+    options = {"horizon": horizon, "barrier": width, "volatility_window": window}
+    labels = build_labels(prices, "triple_barrier", **options)
+    assert labels.values.iloc[:window].isna().all()
+    assert labels.values.nunique() >= 2
+    for row in range(window, 150 - horizon - 1):
+        expected = walk_the_path(prices, row, horizon, width, window)
+        assert (labels.values.iloc[row], labels.end_time.iloc[row]) == expected
+
+
+def test_excess_return_over_the_cross_section():
+    prices = ragged_panel(ragged=False)
+    plain = make_labels(prices, "return")
+    same(make_labels(prices, "excess_return"), plain - plain.groupby("time").transform("mean"))
+
+
+def test_excess_return_over_a_benchmark(tmp_path):
+    prices = ragged_panel(ragged=False)
+    stock, market = prices.xs("S0", level=1), prices.xs("S1", level=1)
+    expected = make_labels(stock, "return") - make_labels(market, "return")
+    market.to_csv(tmp_path / "market.csv")
+    same(make_labels(prices, "excess_return", benchmark="S1").xs("S0", level=1), expected)
+    same(make_labels(stock, "excess_return", benchmark=market), expected)
+    same(make_labels(stock, "excess_return", benchmark=tmp_path / "market.csv"), expected)
+    short = make_labels(stock, "excess_return", benchmark=market.iloc[50:100])
+    assert short.dropna().index.equals(stock.index[49:94])
+
+
+def test_a_benchmark_must_cover_the_same_hours():
+    with pytest.raises(DataError, match="opens"):
+        make_labels(random_bars(), "excess_return", benchmark=random_bars(columns=["close"]))
+    with pytest.raises(DataError, match="same length and period"):
+        make_labels(random_bars(), "excess_return", benchmark=random_bars(start="1990"))
+    with pytest.raises(DataError, match="same length and period"):
+        make_labels(random_bars(freq="4h"), "excess_return", benchmark=random_bars())
+
+
+def test_a_users_label_from_a_file(tmp_path):
+    (tmp_path / "mine.py").write_text(
+        "def rise(bars, horizon):\n    return bars['close'].shift(-horizon) > bars['close']\n"
+    )
+    prices = ragged_panel()
+    labels = build_labels(prices, f"{tmp_path}/mine.py:rise", horizon=3)
+    known = labels.values.notna()
+    same(labels.values[known], make_labels(prices, horizon=3, entry="close")[known])
+    assert known.equals(make_labels(prices, horizon=3).notna())
+    assert (labels.kind, labels.task) == ("rise", "classification")
+
+
+def test_a_users_label_is_held_to_its_end_time():
+    prices = random_bars()
+    later = prices.index.to_series().shift(-20)
+    with pytest.raises(LookAheadError, match="reaches past its end time"):
+        make_labels(prices, lambda bars: bars["close"].shift(-20), horizon=5)
+    labels = build_labels(prices, lambda b: (b["close"].shift(-20), b.index.to_series().shift(-20)))
+    assert labels.end_time.equals(later)
+    assert labels.task == "regression"
+
+
+def test_average_uniqueness_has_the_reference_values():
+    days = random_bars(6).index
+    same(uniqueness_weights(pd.Series(days[[2, 3, 5]], days[[0, 2, 4]]), days), [5 / 6, 3 / 4, 1])
+
+
+def test_uniqueness_matches_a_count_within_each_symbol():
+    end_time = build_labels(ragged_panel(120), "triple_barrier").end_time
+    weights = uniqueness_weights(end_time)
+    for symbol in ("S1", "S3"):
+        own = end_time.xs(symbol, level=1)
+        covers = np.array([(own.index >= start) & (own.index <= end) for start, end in own.items()])
+        shares = (covers / np.maximum(covers.sum(axis=0), 1)).sum(axis=1)
+        same(weights.xs(symbol, level=1), shares / np.maximum(covers.sum(axis=1), 1))
+
+
+def test_a_horizon_past_the_data_leaves_every_label_unknown():
+    for kind in KINDS:
+        assert make_labels(ragged_panel(15), kind, horizon=10**9).isna().all()
+
+
+@pytest.mark.parametrize(
+    ("options", "error", "words"),
+    [
+        ({"kind": "directoin"}, PluginError, "did you mean 'direction'"),
+        ({"horizon": 0}, ConfigError, "horizon"),
+        ({"horizon": 2.5}, ConfigError, "horizon"),
+        ({"entry": "open"}, ConfigError, "next_open"),
+        ({"barrier": -1}, ConfigError, "barrier"),
+        ({"benchmark": "SPY"}, ConfigError, "only by excess_return"),
+        ({"kind": "excess_return"}, ConfigError, "needs a benchmark"),
+        ({"kind": "excess_return", "benchmark": "SPY"}, ConfigError, "unknown benchmark"),
+        ({"kind": lambda bars: bars["nope"]}, PluginError, "KeyError"),
+        ({"kind": lambda bars: 1.0}, PluginError, "must return a Series"),
+        ({"kind": lambda bars: bars["close"].map("a{}".format)}, PluginError, "numbers"),
+        ({"kind": lambda b: (b["close"], b.index.to_series().shift())}, PluginError, "ends before"),
+    ],
+)
+def test_bad_input(options, error, words):
+    with pytest.raises(error, match=words):
+        make_labels(random_bars(50), **options)
+
+
+def test_negative_prices_are_refused_with_the_reason():
+    with pytest.raises(DataError, match="need positive prices"):
+        make_labels(random_bars() - 100, "return")
