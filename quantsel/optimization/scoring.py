@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable
 from itertools import groupby
+from typing import TypeAlias
 
 import numpy as np
 import pandas as pd
@@ -17,7 +18,7 @@ from quantsel.trading.terms import Terms
 CHUNK_CELLS = 250_000  # candidates x bars at a time; more would only leave the CPU's cache
 MAX_MODEL_SETTINGS = 1_000
 
-Forecasts = pd.Series | Callable[[dict], pd.Series]
+Forecasts: TypeAlias = pd.Series | Callable[[dict], pd.Series]
 Map = Callable[..., Iterable[pd.Series]]
 
 
@@ -62,7 +63,7 @@ class Scorer:
         """A scored candidate's target weights."""
         inputs, _ = self._layout(candidate)
         rows = self._forecasts[_setting(candidate)].index
-        return inputs.on_rows(inputs.weights(self._strategy, candidate), rows)
+        return inputs.on_rows(inputs.weights(candidate), rows)
 
     def audit(self, candidate: Candidate) -> None:
         """Refuse a plugin that looks ahead with these parameters."""
@@ -76,7 +77,7 @@ class Scorer:
         market = broker.market
         returns, trades = np.empty((len(chunk), len(market.times))), np.empty(len(chunk), int)
         for row, candidate in enumerate(chunk):
-            weights = inputs.weights(self._strategy, candidate)
+            weights = inputs.weights(candidate)
             returns[row], _, trades[row], _ = broker.trade(weights)
             advance()
         moments = [block_means(values, PBO_BLOCKS) for values in (returns, returns**2)]
@@ -101,7 +102,7 @@ class Scorer:
         key = _setting(candidate)
         if self._laid_out is None or self._laid_out[0] != key:
             forecasts = self._forecasts[key]
-            inputs = Inputs(forecasts, self._prices)
+            inputs = Inputs(self._strategy, forecasts, self._prices)
             self._laid_out = key, inputs, Broker(inputs.market, self._terms)
         return self._laid_out[1:]
 

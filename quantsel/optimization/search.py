@@ -20,7 +20,6 @@ from quantsel.optimization.statistics import deflated_sharpe, overfit_probabilit
 from quantsel.progress import step
 from quantsel.trading.builtin import find_strategy
 from quantsel.trading.harness import DEFAULT_TERMS, evaluate
-from quantsel.trading.strategies import Strategy
 from quantsel.trading.terms import Terms
 
 DEFAULT_SEARCH = Search()
@@ -74,7 +73,7 @@ class SearchResult:
 def optimize(
     prices: pd.DataFrame,
     forecasts: Forecasts,
-    strategy: Strategy | str,
+    strategy: Callable[..., Any] | str,
     search: Search = DEFAULT_SEARCH,
     *,
     terms: Terms = DEFAULT_TERMS,
@@ -131,13 +130,14 @@ def optimize(
     shown = {name: figures[name] for name in ("sharpe", "total_return", "max_drawdown", "trades")}
     marks = {"eligible": eligible, "chosen": np.arange(len(tried)) == best}
     results = pd.DataFrame({"objective": objective, "score": score, **shown, **marks})
+    clashes = {name: f"{name}_result" for name in tried[0]}
     weights = scorer.weights(tried[best])
     winner, traded = evaluate(prices, weights, terms), figures["trades"] > 0
     per_bar = figures["sharpe"][traded] / winner.market.bars_per_year**0.5
     return SearchResult(
         parameters=strategy.defaults | tried[best],
         searched=[axis.name for axis in space.axes],
-        candidates=pd.DataFrame(tried).join(results, rsuffix="_result"),
+        candidates=pd.DataFrame(tried).join(results.rename(columns=clashes)),
         weights=weights,
         in_sample=winner.metrics,
         deflated_sharpe=deflated_sharpe(winner.returns, per_bar, len(tried)),

@@ -30,12 +30,12 @@ def deflate(
 
     return float(
         deflated_sharpe_ratio(
-            est_sharpe=sharpe,
+            est_sharpe=np.asarray(sharpe),
             var_sharpe=variance if trials > 1 else 0.0,
             nb_trials=max(trials, 2),  # the expected best of one comes out as NaN, not as zero
             backtest_horizon=bars,
-            skew=skew,
-            kurtosis=kurtosis,
+            skew=np.asarray(skew),
+            kurtosis=np.asarray(kurtosis),
         )
     )
 
@@ -109,10 +109,11 @@ def compare(means: np.ndarray, bars_per_year: float) -> dict[str, np.ndarray]:
     """Annual Sharpe ratio, its lead over the market's, alpha and beta from `joint_moments`."""
     own, own_square, market, market_square, product = means
     sharpe = sharpe_ratio(own, own_square) * bars_per_year**0.5
-    beta = ratio(1e6 * (product - own * market), 1e6 * (market_square - market**2))
+    deviation = np.sqrt(np.maximum(market_square - market**2, 0.0))
+    beta = ratio(ratio(product - own * market, deviation), deviation)
     return {
         "sharpe": sharpe,
-        "difference": sharpe - sharpe_ratio(market, market_square) * bars_per_year**0.5,
+        "difference": sharpe - ratio(market, deviation) * bars_per_year**0.5,
         "alpha": (own - beta * market) * bars_per_year,
         "beta": beta,
     }

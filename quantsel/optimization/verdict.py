@@ -139,13 +139,14 @@ def _decide(
         loss = abs(own["total_return"])
         return "no edge", f"The strategy lost {loss:.1%} after costs on unseen data."
     beats = found["difference"].value > 1e-6
-    if alpha.value <= 1e-6 or not (beats or alpha.p_value <= LEVEL):
-        if beats:
-            return "no edge", "Exposure to the market explains all of the profit on unseen data."
+    significant = alpha.value > 1e-6 and alpha.p_value <= LEVEL
+    if not beats and not significant:
         return (
             "no edge",
             f"The strategy did no better than buy-and-hold on unseen data ({sharpes}).",
         )
+    if not significant and alpha.value <= 0.1 * holdout.returns.mean() * own["bars_per_year"]:
+        return "no edge", "Exposure to the market explains the strategy's profit on unseen data."
     if own["bars"] < MIN_BARS or own["trades"] < MIN_TRADES:
         sample = f"{own['trades']} trade{'s' * (own['trades'] > 1)} in {own['bars']} bars"
         return "inconclusive", f"The strategy made money, but {sample} cannot tell skill from luck."

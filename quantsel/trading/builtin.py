@@ -101,7 +101,7 @@ BUILTIN: dict[str, Strategy] = {
 
 
 def load_strategy(
-    name: str | None = None,
+    name: str | Callable[..., Any] | None = None,
     *,
     params: dict[str, Any] | None = None,
     kind: str = "direction",
@@ -116,7 +116,7 @@ def load_strategy(
         "module:name") or an entry point. By default volatility_target for a volatility label,
         top_k for excess returns on a panel, and otherwise threshold.
     params
-        Parameters to fix. The search leaves them alone.
+        Parameters to fix. The strategy's own grid then leaves them alone.
     kind
         The kind of label that the model forecasts.
     panel
@@ -133,7 +133,7 @@ def load_strategy(
     return found.with_params(params or {})
 
 
-def find_strategy(given: Strategy | Callable[..., Any] | str) -> Strategy:
+def find_strategy(given: Callable[..., Any] | str) -> Strategy:
     """Make a strategy of a built-in's name, a plugin's location or a plain function."""
     found: Any = given
     if isinstance(given, str):

@@ -27,6 +27,7 @@ def bars_per_year(index: pd.Index) -> float:
     if weekly.any():
         return float(weekly[weekly > 0].mean() * (YEAR / WEEK))
     # Under a week of data: assume the commonest calendar that fits it.
-    if steps.max() < pd.Timedelta(hours=4) or (times.dayofweek == 5).any():
+    all_night = steps.max() < pd.Timedelta(hours=4) and steps.sum() > pd.Timedelta(hours=20)
+    if all_night or (times.day_of_week == 5).any():
         return float(YEAR / usual)
     return 252.0 * times.normalize().value_counts().max()

@@ -1,5 +1,6 @@
 """Backtests: target weights in, a vectorbt portfolio and its figures out."""
 
+from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -8,6 +9,7 @@ import numpy as np
 import pandas as pd
 
 from quantsel.errors import ConfigError, unknown
+from quantsel.progress import step
 from quantsel.trading.market import Market, carried, refuse_leverage
 from quantsel.trading.metrics import measure
 from quantsel.trading.terms import Terms
@@ -45,6 +47,8 @@ def backtest(
         raise ConfigError(unknown("backtest option", name, names))
     terms = Terms(fees=fees, slippage=slippage, **rules)
     market = Market.of(prices)
+    if isinstance(weights, np.ndarray | list) and np.shape(weights) == (len(prices),):
+        weights = pd.Series(weights, prices.index)
     return Performance(market, market.align(weights), terms).portfolio
 
 
@@ -101,7 +105,9 @@ class Broker:
         )
         returns, records = np.zeros(len(weights)), np.empty(orders, order_dt)
         weights = np.require(weights, float, ["C", "W"])  # one layout, so one compiled version
-        counts = simulate(self.market.bars, weights, self._schedule, rules, returns, records)
+        loading = step("Loading the backtester, which the first run compiles")
+        with nullcontext() if simulate.signatures else loading:
+            counts = simulate(self.market.bars, weights, self._schedule, rules, returns, records)
         return returns, *counts, records
 
 

@@ -23,6 +23,7 @@ BOOSTING = {
     "colsample_bynode": 0.6,
     "max_bin": 32,
 }
+_RESERVED = ("device", "n_jobs", "random_state")  # set here, so that a seed gives one result
 _TRUSTED_PACKAGES = ("sklearn", "numpy", "scipy", "xgboost", "lightgbm", "collections")
 
 
@@ -30,7 +31,14 @@ def check_learner(name: str, params: dict[str, Any]) -> None:
     """Refuse an unknown estimator or parameter, which XGBoost would only warn of."""
     if name == XGBOOST and params.keys() <= BOOSTING.keys():
         return
-    known = _construct("xgboost.XGBRegressor" if name == XGBOOST else name, {}).get_params()
+    if name == XGBOOST:
+        native = _construct("xgboost.XGBRegressor", {}).get_xgb_params() | BOOSTING
+        known = {key: value for key, value in native.items() if key not in _RESERVED}
+    else:
+        estimator = _construct(name, {})
+        if inspect.getfullargspec(type(estimator)).varkw:  # LightGBM takes more than it lists
+            return
+        known = estimator.get_params()
     for key in params.keys() - known.keys():
         raise ConfigError(unknown(f"{name} parameter", key, known))
 

@@ -84,7 +84,10 @@ class Market:
     def align(self, weights: pd.Series | pd.DataFrame) -> np.ndarray:
         """Lay a caller's weights over the bars, with NaN where none is given."""
         if not isinstance(weights, pd.Series | pd.DataFrame):
-            raise DataError(f"weights must be a Series or DataFrame, not {type(weights).__name__}")
+            kind = type(weights).__name__
+            raise DataError(
+                f"weights must be a Series or DataFrame on the prices' rows, not {kind}"
+            )
         if weights.index.has_duplicates:
             repeated = weights.index[weights.index.duplicated()][0]
             raise DataError(f"weights are given twice for {row_name(repeated)}")

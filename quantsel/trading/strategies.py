@@ -93,25 +93,28 @@ def strategy(
 
 
 class Inputs:
-    """What a strategy is shown, laid out once for any number of parameter sets.
+    """A strategy with what it is shown, laid out once for any number of parameter sets.
 
     A symbol's prices and forecast carry over its holidays, so that rolling windows stay whole and
     its place in the portfolio is not given away. Nothing after the last forecast is included.
     """
 
-    def __init__(self, forecasts: pd.Series, prices: pd.DataFrame) -> None:
+    def __init__(self, strategy: Strategy, forecasts: pd.Series, prices: pd.DataFrame) -> None:
         if not isinstance(forecasts, pd.Series) or forecasts.empty:
             raise DataError("forecasts must be a Series on rows of the prices, with at least one")
-        self.market = Market.spanning(prices, forecasts.index)
+        self.strategy, self.market = strategy, Market.spanning(prices, forecasts.index)
+        start, end = self.market.times[[0, -1]]
+        # Built-ins read no prices, so a long past would only slow every window down.
+        prices = between(prices, start if strategy.builtin else None, end)
+        if not forecasts.index.is_unique:
+            raise DataError("forecasts must have one row for each bar of each symbol")
         if (absent := prices.index.get_indexer(forecasts.index) < 0).any():
             row = row_name(forecasts.index[absent][0])
             raise DataError(f"there is a forecast for {row}, but no price")
-        times = times_of(forecasts.index)
-        prices = between(prices, None, times.max())
         tables = {name: widen(prices[name]) for name in prices}
         close = tables["close"]
         self.prices = pd.concat(tables, axis=1).ffill()
-        self.first = close.index.get_loc(times.min())
+        self.first = close.index.get_loc(start)
         self.has_bar = close.notna().to_numpy()
 
         given = widen(forecasts).reindex_like(close).to_numpy(float)
@@ -122,9 +125,9 @@ class Inputs:
         self.forecasts = pd.DataFrame(latest, close.index, close.columns)
         self.unforecast = np.isnan(latest)
 
-    def weights(self, strategy: Strategy, parameters: Mapping[str, Any]) -> np.ndarray:
+    def weights(self, parameters: Mapping[str, Any]) -> np.ndarray:
         """The targets from the first forecast on: 0 without a forecast, NaN without a bar."""
-        own = {key: value for key, value in parameters.items() if not key.startswith(MODEL_PREFIX)}
+        strategy, own = self.strategy, _own(parameters)
         what = f"strategy {strategy.name!r}"
         with blame(f"{what} with {own}" if own else what):
             # Copies are lazy, and keep a rule that edits its inputs from spoiling the next call.
@@ -180,9 +183,12 @@ def target_weights(
     `prices` may start earlier, to let a rule's own indicators warm up. Parameters that are left
     out take their defaults, and those of the model are ignored.
     """
-    own = {k: v for k, v in (parameters or {}).items() if not k.startswith(MODEL_PREFIX)}
-    inputs = Inputs(forecasts, prices)
-    return inputs.on_rows(inputs.weights(strategy.with_params(own), {}), forecasts.index)
+    inputs = Inputs(strategy.with_params(_own(parameters or {})), forecasts, prices)
+    return inputs.on_rows(inputs.weights({}), forecasts.index)
+
+
+def _own(parameters: Mapping[str, Any]) -> dict[str, Any]:
+    return {key: value for key, value in parameters.items() if not key.startswith(MODEL_PREFIX)}
 
 
 def audit_strategy(
