@@ -26,8 +26,4 @@ def sample_prices(name: Literal["nasdaq", "sp500", "indices"] = "nasdaq") -> pd.
     spec = find_spec("arch")
     assert spec is not None
     folder = Path(str(spec.origin)).parent / "data"
-    files = {key.upper(): folder / key / f"{key}.csv.gz" for key in _SAMPLES[name]}
-    frames = {key: load_prices(file) for key, file in files.items()}
-    if len(frames) == 1:
-        return frames[name.upper()]
-    return pd.concat(frames, names=["symbol"]).swaplevel().sort_index()
+    return load_prices({key.upper(): folder / key / f"{key}.csv.gz" for key in _SAMPLES[name]})

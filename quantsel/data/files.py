@@ -1,0 +1,290 @@
+"""Turn a file or a frame into a sheet of cells."""
+
+import csv
+import datetime as dt
+import glob
+import io
+import lzma
+import os
+import re
+import zipfile
+import zlib
+from collections import Counter
+from dataclasses import replace
+from itertools import islice
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+import pyarrow as pa
+from pandas.io.common import get_handle
+from pyarrow import csv as arrow_csv
+
+from quantsel.data.cells import MISSING, first_data_row, kind_of, usual_width
+from quantsel.data.sheet import Dialect, Sheet
+from quantsel.errors import DataError, QuantselError, unknown
+
+_TEXT = {".csv", ".tsv", ".txt", ".tab", ".dat"}
+_PACKED = {".gz", ".bz2", ".xz", ".zip"}
+_WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
+_COLUMNAR = {".parquet": pd.read_parquet, ".pq": pd.read_parquet, ".feather": pd.read_feather}
+_SUFFIXES = _TEXT | _PACKED | _WORKBOOKS | set(_COLUMNAR)
+_HEAD_LINES, _HEAD_CHARACTERS = 200, 2**20
+# Digits that a float holds exactly and whose leading zeros, as in a ticker, do not matter.
+_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d*)?([eE][-+]?\d+)?")
+_PLAIN_STAMP = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
+
+
+def price_files(source: str | os.PathLike[str]) -> dict[str, Path]:
+    """Map each symbol of a folder or glob to its file, without opening any.
+
+    The symbol is the file's name less its extensions. Load the files one at a time to let
+    the others through when one is bad.
+    """
+    path = Path(source).expanduser()
+    if path.is_file():
+        paths = [path]
+    elif path.is_dir():
+        paths = [file for file in path.iterdir() if file.suffix.lower() in _SUFFIXES]
+    elif glob.has_magic(str(path)):
+        # An existing folder is taken as it is written, even with brackets in its name.
+        root = next(folder for folder in path.parents if folder.is_dir())
+        paths = list(root.glob(str(path.relative_to(root))))
+    else:
+        raise DataError(f"no such file or folder: {source}")
+    files = [p for p in sorted(paths) if p == path or not p.name.startswith((".", "~$"))]
+    if not (named := name_files([file for file in files if file.is_file()])):
+        raise DataError(f"no CSV, Parquet or Excel file in {source}")
+    return named
+
+
+def name_files(paths: list[Path]) -> dict[str, Path]:
+    named: dict[str, Path] = {}
+    for path in paths:
+        stem = Path(path.name)
+        while stem.suffix.lower() in _SUFFIXES:
+            stem = Path(stem.stem)
+        if (other := named.setdefault(stem.name, path)) != path:
+            raise DataError(f"{other} and {path} would both be the symbol {stem.name!r}")
+    return named
+
+
+def read_sheet(path: Path, dialect: Dialect) -> Sheet:
+    if not path.is_file():
+        raise DataError(f"{path} is a folder" if path.is_dir() else f"no such file: {path}")
+    suffix = path.suffix.lower()
+    try:
+        if suffix in _COLUMNAR:
+            return frame_sheet(_COLUMNAR[suffix](path), path.name, dialect)
+        if suffix in _WORKBOOKS:
+            text = _workbook_as_csv(path, dialect.sheet)
+            sheet = _text_sheet(text, path.name, replace(dialect, separator=","))
+            return replace(sheet, row_word="row")
+        return _text_sheet(path, path.name, dialect)
+    except QuantselError:
+        raise
+    except UnicodeError:
+        raise DataError(
+            f"{path.name} is not {dialect.encoding.removesuffix('-sig')} text; "
+            "set encoding, for example to 'cp1252' or 'utf-16'"
+        ) from None
+    except (
+        OSError, ValueError, EOFError, csv.Error, pa.ArrowException,
+        zipfile.BadZipFile, zlib.error, lzma.LZMAError,
+    ) as error:  # fmt: skip
+        raise DataError(f"cannot read {path}: {' '.join(str(error).split())[:200]}") from error
+
+
+def frame_sheet(frame: pd.DataFrame, name: str, dialect: Dialect) -> Sheet:
+    """Lay a frame out as a file would be: its index first, its column levels as header rows."""
+    index = frame.index
+    columns = [index.get_level_values(level) for level in range(index.nlevels)]
+    titles = ["" if title is None else str(title) for title in index.names]
+    if isinstance(index, pd.RangeIndex) and index.name is None:
+        columns, titles = [], []
+    header = {
+        -level: titles + [str(label) for label in frame.columns.get_level_values(level)]
+        for level in range(frame.columns.nlevels)
+        if not frame.columns.equals(pd.RangeIndex(frame.shape[1]))
+    }
+    arrays = [column.array for column in columns] + [cells.array for _, cells in frame.items()]
+    body = pd.DataFrame(dict(enumerate(arrays)), index=range(len(frame)), copy=False)
+    if body.empty:
+        raise DataError(f"{name} has no data rows")
+    return Sheet(name, body, header, dialect, row_word="row", notes=[*frame.attrs.get("notes", ())])
+
+
+def _workbook_as_csv(path: Path, wanted: str | int | None) -> str:
+    """Write a worksheet out as text, so that its titles and typed-in cells get the same care."""
+    from python_calamine import CalamineError, CalamineWorkbook
+
+    def spell(cell: Any) -> Any:
+        if isinstance(cell, float):  # a fourth decimal keeps 1.234 from looking like thousands
+            return f"{cell:.0f}" if cell.is_integer() else re.sub(r"\.\d{3}$", r"\g<0>0", str(cell))
+        return cell.isoformat() if isinstance(cell, dt.date | dt.time) else cell
+
+    try:
+        with CalamineWorkbook.from_path(path) as book:
+            sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
+    except CalamineError as error:
+        raise DataError(f"cannot read {path} as a workbook: {error}") from error
+    names = list(sheets)
+    if wanted is None:
+        tables = [name for name in names if sheets[name].height > 2 and sheets[name].width > 1]
+        if len(tables) > 1:
+            raise DataError(f"{path.name} has tables on sheets {tables}; choose one with sheet")
+        wanted = (tables or names)[0]
+    elif isinstance(wanted, int) and 0 <= wanted < len(names):
+        wanted = names[wanted]
+    if str(wanted) not in sheets:
+        raise DataError(f"{path.name}: {unknown('sheet', wanted, names)}")
+    text = io.StringIO()
+    rows = sheets[str(wanted)].to_python(skip_empty_area=False)
+    csv.writer(text).writerows(map(spell, row) for row in rows)
+    return text.getvalue()
+
+
+def _open(source: Path | str, dialect: Dialect) -> Any:
+    if isinstance(source, str):
+        return get_handle(io.StringIO(source, newline=""), "r")
+    return get_handle(source.absolute(), "r", encoding=dialect.encoding, compression="infer")
+
+
+def _text_sheet(source: Path | str, name: str, dialect: Dialect) -> Sheet:
+    with _open(source, dialect) as file:
+        head = list(islice(file.handle, 10))
+        head += file.handle.readlines(_HEAD_CHARACTERS)[:_HEAD_LINES]
+    if any("\0" in line for line in head):
+        raise UnicodeError
+    separator = dialect.separator or _find_separator(head)
+    reader = csv.reader(map(str.strip, head) if separator == " " else head, **_style(separator))
+    numbered = [(reader.line_num, row) for row in reader]
+    rows = [row for _, row in numbered]
+    width, _ = usual_width(rows[-len(rows) // 2 - 10 :])
+    first = first_data_row(rows, width)
+    if first == len(rows):
+        raise DataError(f"{name} has no data rows")
+    header = {}
+    for line, row in numbered[:first]:
+        cells = [cell.strip() for cell in row]
+        if (
+            len(cells) == width - 1
+            and re.fullmatch(r'".*"', head[line - 1].strip())
+            and rows[first][-1]
+        ):
+            cells.insert(0, "")  # R writes no name above its row names
+        if any(cells):
+            header[line] = cells + [""] * (width - len(cells))
+    skip = numbered[first - 1][0] if first else 0
+    sheet = Sheet(name, pd.DataFrame(), header, dialect, separator)
+    sample = [row for row in rows[first:] if len(row) == width]
+    padded = separator == " " or any(f'{separator} "' in line for line in head)
+    if padded or not _read_typed(sheet, source, sample, skip):
+        _read_as_text(sheet, source, width, skip, padded)
+    for _, cells in sheet.body.select_dtypes("str").items():
+        broken = cells[cells.str.contains("\n", regex=False)]
+        swallowed = broken.str.count(re.escape(separator)) >= width - 1
+        sheet.refuse(broken, swallowed, "opens a quotation mark that is never closed")
+    return sheet
+
+
+def _style(separator: str) -> dict[str, Any]:
+    return {"delimiter": separator, "skipinitialspace": True}
+
+
+def _find_separator(head: list[str]) -> str:
+    """The mark that splits most lines alike. Commas come last, since numbers hold them too."""
+    lines = [line for line in head if line.strip()][-30:]
+    fit = Counter[str]()
+    for mark in "\t;|, ":
+        rows = csv.reader((line.strip(" \r\n") for line in lines), **_style(mark))
+        fit[mark] = usual_width([row for row in rows if len(row) > 1])[1]
+    best = max(fit[mark] for mark in "\t;|,")
+    if 2 * best < fit[" "]:
+        return " "
+    return next((mark for mark in "\t;|" if best and fit[mark] >= 0.75 * best), ",")
+
+
+def _parse(data: Any, types: list[Any], sheet: Sheet, skip: int, on_odd_row: Any = None) -> Any:
+    names = [str(position) for position in range(len(types))]
+    careful = on_odd_row is not None  # only a single thread knows the line numbers
+    table = arrow_csv.read_csv(
+        data,
+        arrow_csv.ReadOptions(
+            column_names=names,
+            skip_rows=skip,
+            use_threads=not careful,
+            block_size=max(2**20, 2**13 * len(types)),
+        ),
+        arrow_csv.ParseOptions(
+            delimiter="\t" if sheet.separator == " " else sheet.separator,
+            ignore_empty_lines=False,
+            newlines_in_values=careful,
+            invalid_row_handler=on_odd_row,
+        ),
+        arrow_csv.ConvertOptions(
+            column_types=dict(zip(names, types, strict=True)), null_values=sorted(MISSING)
+        ),
+    )
+    return table.to_pandas(split_blocks=True).set_axis(range(len(types)), axis=1)
+
+
+def _read_typed(sheet: Sheet, source: Path | str, sample: list[list[str]], skip: int) -> bool:
+    """Parse plain numbers and ISO stamps straight from the bytes, if the whole file allows it."""
+    dialect = sheet.dialect
+    if isinstance(source, str) or source.suffix.lower() not in {*_TEXT, ".gz"}:
+        return False
+    columns = [set(column) - MISSING for column in zip(*sample, strict=True)]
+    cells = "\n".join(cell for column in columns for cell in column)
+    # 1.234 may be a thousand, unless commas separate the fields or another cell rules it out.
+    point_is_decimal = sheet.separator == "," or re.search(r"(?m)^\d+\.(\d\d?|\d{4,})$", cells)
+    plain = point_is_decimal and not re.search(r"\d,\d", cells) and dialect.decimal != ","
+    if not (plain and columns and dialect.encoding == "utf-8-sig") or dialect.date_format:
+        return False
+
+    def type_of(column: set[str]) -> pa.DataType:
+        if all(map(_PLAIN_NUMBER.fullmatch, column)):
+            return pa.float64()
+        iso = dialect.date_order in (None, "ymd") and all(map(_PLAIN_STAMP.fullmatch, column))
+        return pa.timestamp("ns") if iso else pa.string()
+
+    try:
+        body = _parse(source, [type_of(column) for column in columns], sheet, skip)
+    except pa.ArrowInvalid:
+        return False
+    sheet.body = body.set_axis(pd.RangeIndex(skip + 1, skip + 1 + len(body)))
+    sheet.dialect = replace(dialect, decimal=".")
+    return True
+
+
+def _read_as_text(sheet: Sheet, source: Path | str, width: int, skip: int, padded: bool) -> None:
+    """Keep every cell as text, and account for each line with the wrong number of fields."""
+    with _open(source, sheet.dialect) as file:
+        text = file.handle.read()
+    if sheet.separator == " ":
+        text = re.sub(
+            r'("[^"\n]*")| +', lambda m: m[1] or "\t", re.sub(r"(?m)^ +| +(?=\r?$)", "", text)
+        )
+    elif padded:
+        text = re.sub(f'(?<={re.escape(sheet.separator)}) +"', '"', text)
+    odd: dict[int, str] = {}
+
+    def set_aside(row: Any) -> str:
+        odd[row.number] = row.text
+        return "skip"
+
+    body = _parse(pa.BufferReader(text.encode()), [pa.string()] * width, sheet, skip, set_aside)
+    lines = np.arange(skip + 1, skip + 1 + len(body) + len(odd))
+    sheet.body = body.set_axis(np.setdiff1d(lines, list(odd), assume_unique=True))
+    last = max(sheet.body.index[(body != "").any(axis=1)][-1:], default=0)
+    for line, content in odd.items():
+        cells = next(csv.reader([content], **_style(sheet.separator)))
+        if not any(cell.strip() for cell in cells) or content.startswith("#"):
+            continue
+        if line < last or kind_of(cells[0]) in ("date", "number"):
+            raise DataError(
+                f"{sheet.place(line)} has {len(cells)} fields where the other lines have {width}: "
+                f"{content[:60]!r}"
+            )
+        sheet.notes.append(f"{sheet.place(line)}: skipped the footer {content[:60]!r}")

@@ -1,0 +1,144 @@
+"""Find a sheet's column names and its time column, and clear away the rows that are not data."""
+
+import re
+from collections.abc import Mapping
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from quantsel.data.cells import CLOCK, kind_of
+from quantsel.data.names import find_roles
+from quantsel.data.numbers import text_of
+from quantsel.data.sheet import Sheet
+from quantsel.data.stamps import read_stamps
+from quantsel.errors import ConfigError, DataError, unknown
+
+_LONGEST_FOOTER = 20
+
+
+def take_names(sheet: Sheet, *, prices: bool) -> None:
+    """Move the line that names the columns from `sheet.header` to `sheet.names`."""
+    width = sheet.body.shape[1]
+
+    def merit(line: int) -> tuple[int, int]:
+        row = sheet.header[line]
+        distinct = len(set(row[:width]) - {""})
+        roles = len(find_roles(row).keys() - {"time", "clock", "symbol"}) if prices else 0
+        return (roles if roles > 1 or "Price" not in row[:1] else 0), distinct
+
+    def spans(row: list[str]) -> bool:
+        """A title fills only the first cell, and a line of prose runs past the last."""
+        return (width == 1 or any(row[1:])) and not any(row[width:])
+
+    lines = [line for line, row in sheet.header.items() if spans(row)]
+    # Export details such as "Symbol,AAPL" stand above the header, which is the first to name time.
+    timed = [line for line in lines if "time" in find_roles(sheet.header[line][:width])]
+    line = max(lines, key=lambda line: (*merit(line), line in timed), default=None)
+    for other, row in sheet.header.items():
+        numbers = sum(kind_of(cell) == "number" for cell in row)
+        below = line is None or other > line
+        if below and any(row[width:]) and len(find_roles(row)) > 1:
+            raise DataError(f"{sheet.place(other)} names {len(row)} columns, but rows have {width}")
+        if 2 * numbers >= max(width, 2) and other > 0 and "symbol" not in find_roles(row[:1]):
+            unnamed = (
+                other == line and not timed and prices and row[0] and len(find_roles(row)) == 0
+            )
+            if unnamed or (below and other != line):
+                raise DataError(f"{sheet.place(other)} is neither header nor data: {row[:6]}")
+    if line is not None:
+        sheet.names = sheet.header.pop(line)[:width]
+
+
+def locate(sheet: Sheet, column: str | int) -> int:
+    """The position of a column that the caller gave by name, or by position from 0."""
+    if str(column).strip() in sheet.names:
+        return sheet.names.index(str(column).strip())
+    if isinstance(column, int) and 0 <= column < sheet.body.shape[1]:
+        return column
+    choices = sheet.names or range(sheet.body.shape[1])
+    raise ConfigError(f"{sheet.name}: {unknown('column', column, choices)}")
+
+
+def _first_cells(sheet: Sheet, position: int) -> list[str]:
+    cells = sheet.body[position]
+    return text_of(cells.iloc[:50]).dropna().tolist() or text_of(cells).dropna()[:50].tolist()
+
+
+def holds_dates(sheet: Sheet, position: int) -> bool:
+    """Whether a column is dates by its contents alone."""
+    dtype = sheet.body[position].dtype
+    if dtype.kind == "M" or isinstance(dtype, pd.PeriodDtype):
+        return True
+    cells = [] if is_numeric_dtype(dtype) else _first_cells(sheet, position)
+    return 2 * sum(kind_of(cell) == "date" for cell in cells) > len(cells)
+
+
+def holds_clock(sheet: Sheet, position: int, *, packed: bool) -> bool:
+    """Whether a column is times of day; `packed` admits 930 and 093000."""
+    if sheet.body[position].dtype.kind in "mM":
+        return sheet.body[position].dtype.kind == "m"
+    cells = _first_cells(sheet, position)
+    clocks = (CLOCK.fullmatch(c) or (packed and re.fullmatch(r"\d{1,6}(\.\d+)?", c)) for c in cells)
+    return 2 * sum(map(bool, clocks)) > len(cells)
+
+
+def holds_date_numbers(sheet: Sheet, position: int) -> bool:
+    """Whether a column could be yyyymmdd dates or epochs, rather than a count or a measurement."""
+    pattern = r"((19|20)\d{6}(\d{4}|\d{6})?|([3-9]\d{8}|1\d{9})(\d{3}){0,3})(\.0+)?|1\.\d+e\+1[58]"
+    cells = _first_cells(sheet, position)
+    return bool(cells) and all(re.fullmatch(pattern, cell) for cell in cells)
+
+
+def time_columns(sheet: Sheet, roles: Mapping[str, list[int]]) -> tuple[int | None, int | None]:
+    """The position of the time column, and of a separate time of day."""
+    positions = list(sheet.body.columns)
+    clocks = [p for p in roles.get("clock", []) if holds_clock(sheet, p, packed=True)]
+    named = [p for p in roles.get("time", []) if _first_cells(sheet, p)]
+    named = [p for p in named if p not in clocks] or named
+    if len(named) > 1:  # a date beside a full stamp: the finer one counts
+        named = [max(named, key=lambda p: sheet.body[p].nunique())]
+    time = next(iter(named), None)
+    if time is None:
+        time = next((p for p in positions if holds_dates(sheet, p)), None)
+    if time is not None and time + 1 in positions and holds_clock(sheet, time + 1, packed=False):
+        clocks.append(time + 1)
+    return time, next((p for p in clocks if p != time), None)
+
+
+def take_stamps(sheet: Sheet, time: int, clock: int | None) -> pd.Series:
+    """Read the stamps, after dropping empty rows, repeated headers and a footer from the sheet."""
+    cells = sheet.body[time]
+    if cells.dtype.kind in "Mfiu":
+        undated = cells.isna().to_numpy()
+    else:
+        undated = ~text_of(cells).str.contains(r"\d").to_numpy(bool)
+        for row in range(len(cells) - 1, max(len(cells) - _LONGEST_FOOTER, 0), -1):
+            cell = str(cells.iloc[row])
+            if not undated[row] and (kind_of(cell) != "word" or not re.match(r"\D{7}", cell)):
+                break
+            undated[row] = True
+    if undated.any():
+        dated = np.flatnonzero(~undated)
+        if not len(dated):
+            sheet.refuse(cells, undated, "is not a date")
+        rows = sheet.body[undated].apply(text_of)
+        junk = rows.isna().all(axis=1) | (rows[time] == (sheet.names or {time: None})[time])
+        footer = ~junk & (rows.index > cells.index[dated[-1]])
+        sheet.refuse(rows[time].fillna(""), ~junk & ~footer, "is not a date")
+        if footer.sum() > _LONGEST_FOOTER:
+            sheet.refuse(rows[time].fillna(""), footer, "is not a date")
+        if footer.any():
+            sheet.notes.append(f"{sheet.place(footer.idxmax())}: skipped a footer without a date")
+        sheet.body = sheet.body[~undated]
+    return read_stamps(sheet, time, clock)
+
+
+def read_symbols(sheet: Sheet, position: int) -> pd.Series:
+    """Symbols as text. "NA" and "NULL" are tickers here, and only an empty cell is missing."""
+    cells = sheet.body[position]
+    if cells.dtype.kind == "f":
+        cells = cells.astype("str").str.removesuffix(".0")
+    symbols = cells.astype("str").str.strip().fillna("")
+    sheet.refuse(symbols, symbols == "", "is not a symbol")
+    return symbols

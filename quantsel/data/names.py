@@ -1,0 +1,101 @@
+"""What brokers, exchanges and their translators call each column."""
+
+import re
+import unicodedata
+from functools import cache
+
+FIELDS = ("open", "high", "low", "close", "volume")
+
+# Within a role the names run from the most trusted to the least: "close" beats "last".
+_SYNONYMS = {
+    "time": """datetime dateandtime opentime timeopen starttime timeperiodstart date tradedate
+        tradingdate tradingday datadate dlycaldt traddt pricedate observationdate timestamp time
+        gmttime localtime utctime timeutc dateutc dates dtyyyymmdd unix unixtime unixtimestamp epoch
+        tsevent windowstart snappedat ts dt ds datum fecha data tarih tanggal tarikh dato pvm ngay
+        дата ημερομηνια 日期 交易日期 时间 時間 日付 日付け 날짜 일자 التاريخ تاريخ תאריך วันเดือนปี
+        วันที่ closetime""",
+    "clock": "time timeofday uhrzeit zeit hora heure ora czas godzina saat время 时间 時間 時刻",
+    "symbol": """symbol ticker tickersymbol tckrsymb tic sym tscode instrument asset pair stock
+        security securityid secid code stockcode permno isin ric simbolo symbole тикер 代码 股票代码
+        证券代码 name""",
+    "open": """open opening openprice openingprice opnpric pxopen priceopen dlyopen prcod first
+        eroffnung eroffn erster eroffnungskurs ouverture ouv apertura abertura otwarcie acilis откр
+        открытие pembukaan buka oppen oppning senastoppning apning abning avaus alkukurssi mo mocua
+        ανοιγμα 开盘 开盘价 開盤 開盤價 開市 始値 시가 오픈 افتتاح פתיחה ราคาเปิด""",
+    "high": """high highprice highestprice highest hghpric pxhigh pricehigh dlyhigh prchd hoch
+        tageshoch hochstkurs plushaut haut maximo maxima massimo najwyzszy maks maksimum hoog
+        hoogste yuksek макс максимум tertinggi tinggi hogst hogsta hoy hoj ylin cao υψηλο 高 最高
+        最高价 最高價 高値 고가 أعلى عالي גבוה ราคาสูงสุด สูงสุด max maximum""",
+    "low": """low lowprice lowestprice lowest lwpric pxlow pricelow dlylow prcld tief tagestief
+        tiefstkurs plusbas bas minimo minima najnizszy laag laagste dusuk мин минимум terendah
+        rendah lagst lagsta lav alin thap χαμηλο 低 最低 最低价 最低價 安値 저가 أدنى منخفض נמוך
+        ราคาต่ำสุด ต่ำสุด min minimum""",
+    "close": """close closelast closeprice closingprice closing clspric pxlast priceclose dlyclose
+        prccd schluss schlusskurs cloture fermeture cierre chiusura fechamento zamkniecie slot
+        slotkoers kapanis закрытие закр penutupan tutup slutkurs stangning dongcua 收盘 收盘价 收盤
+        收盤價 收市 終値 종가 settle settlement settlementprice settleprice last lastprice latest
+        price zuletzt letzter dernier ultimo ostatnio laatste simdi цена terakhir senaste siste
+        sidste viimeisin viim lancuoi τελευταια τιμη اخرسعر آخرسعر שער ล่าสุด kurs cours koers
+        precio preco prezzo cena fiyat harga nav""",
+    "adj_close": "adjclose adjustedclose closeadj closeadjusted adjcloseprice adjusted adjprice",
+    "volume": """volume vol realvolume totalvolume basevolume volumefrom volumetraded tradedvolume
+        totaltradedquantity tottrdqty ttltradgvol sharestraded noofshares pxvolume dlyvol cshtrd
+        volumen stuck stucke volumi wolumen hacim hac объем volym volum volyymi kl khoiluong ογκος
+        成交量 交易量 成交股數 出来高 거래량 الحجم נפח ปริมาณ tickvol tickvolume""",
+}
+_INITIALS = {"t": "time", "o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
+_UNFOLDABLE = str.maketrans({"ı": "i", "ø": "o", "ł": "l", "đ": "d"})  # noqa: RUF001
+
+
+def fold(name: str) -> str:
+    """A name without case, accents, spaces or punctuation."""
+    letters = unicodedata.normalize("NFKD", name.casefold().translate(_UNFOLDABLE))
+    return "".join(letter for letter in letters if letter.isalnum())
+
+
+@cache
+def _ranks(role: str) -> dict[str, int]:
+    return {fold(name): rank for rank, name in enumerate(_SYNONYMS[role].split())}
+
+
+def _key(name: str) -> str:
+    """Fold a name, less its numbering and unit: "4. close (USD)" is a close, "Close %" is not."""
+    if "%" in name:
+        return ""
+    bare = re.sub(r"^\d[a-z]?\. |(?<=.)\((?!adj)[^)]*\)|(?<=.)\[[^]]*\]", "", name.lower())
+    return fold(bare)
+
+
+def find_roles(names: list[str]) -> dict[str, list[int]]:
+    """The positions of the columns that could play each role, best first."""
+    keys = [_key(name) for name in names]
+    if set("ohlc") <= set(keys) and len(keys) < 16:  # otherwise C is Citigroup
+        keys = [_INITIALS.get(key, key) for key in keys]
+    roles = {}
+    for role in _SYNONYMS:
+        ranks = _ranks(role)
+        found = sorted((ranks[key], i) for i, key in enumerate(keys) if key in ranks)
+        roles[role] = [position for _, position in found]
+    # Crypto files name the unit, and give the base asset's volume first.
+    roles["volume"] += [
+        i for i, name in enumerate(names) if re.fullmatch(r"(?i:volume)[ _][A-Z0-9]{3,6}", name)
+    ]
+    return {role: found for role, found in roles.items() if found}
+
+
+def same_name(first: str, second: str) -> bool:
+    return _key(first) == _key(second)
+
+
+def split_compound(name: str) -> tuple[str, str] | None:
+    """Split "AAPL.Close", "Close_AAPL", "BidClose" or "('Close', 'AAPL')" into field and owner."""
+    field = r"(?P<field>(?i:adj(?:usted)?[ _.]?close|adjusted|open|high|low|close|volume))"
+    for pattern in (
+        rf"\('{field}', '(?P<owner>.+)'\)",
+        rf"\('(?P<owner>.+)', '{field}'\)",
+        rf"{field}(?:[ _.:|-]+|(?=[A-Z]))(?P<owner>.+)",
+        rf"(?P<owner>.+?)(?:[ _.:|-]+|(?<=bid|ask|mid)|(?<=[a-z])(?=[A-Z])){field}",
+    ):
+        if match := re.fullmatch(pattern, name):
+            return match["field"], match["owner"]
+    return None

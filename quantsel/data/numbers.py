@@ -1,0 +1,129 @@
+"""Read numbers however they are spelt, deciding the decimal mark from whole columns."""
+
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from pandas.api.types import is_numeric_dtype
+
+from quantsel.data.cells import MISSING
+from quantsel.data.sheet import Sheet
+
+_POWERS = {
+    "%": -2, "k": 3, "tsd": 3, "m": 6, "mn": 6, "mio": 6, "mln": 6, "b": 9, "bn": 9, "mrd": 9,
+    "mld": 9, "md": 9, "t": 12, "万": 4, "萬": 4, "만": 4, "亿": 8, "億": 8, "억": 8,
+}  # fmt: skip
+_SUFFIX = rf"(?i)({'|'.join(_POWERS)})\.?$"
+_CURRENCY = (
+    r"[A-Z]{0,2}\$|[€£¥₹₩₽₺₿]|zł|kr\.?|Rs\.?"
+    r"|USDT?|EUR|GB[PXp]|JPY|CHF|CAD|AUD|CNY|HKD|INR|SEK|NOK|DKK|PLN|BRL"
+)
+_PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?(?i:inf|infinity)"
+_GROUPED = r"[-+]?[1-9]\d{0,2}([, ]\d{2,3})*[, ]\d{3}(\.\d*)?"  # pairs too, for lakhs
+_EITHER_WAY = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+
+
+def text_of(cells: pd.Series) -> pd.Series:
+    """Cells as stripped text, with NaN for every spelling of a missing value."""
+    text = cells.astype("str").str.strip()
+    return text.mask(text.isin(MISSING))
+
+
+class _Spelling:
+    """A text column, and the cells that make sense under each decimal mark."""
+
+    def __init__(self, cells: pd.Series) -> None:
+        self.cells = text_of(cells).dropna()
+        self.digits, self.powers = self.cells, None
+        if not self.cells.str.fullmatch(r"[-\d.,e]+").all():
+            self._strip_decoration()
+
+    def _strip_decoration(self) -> None:
+        text = self.cells.str.normalize("NFKC")
+        for pattern, plain in (
+            (_CURRENCY, ""),
+            ("[\u200e\u200f]|^'", ""),
+            ("[\N{MINUS SIGN}\N{EN DASH}]", "-"),
+            (r"^\s*\((.*)\)\s*$", r"-\1"),  # accountants' negatives
+            (r"^\s*([-+]?)\s*", r"\1"),
+            ("['\u2019]", " "),
+        ):
+            text = text.str.replace(pattern, plain, regex=True)
+        text = text.str.strip()
+        self.digits = text.str.replace(_SUFFIX, "", regex=True).str.strip()
+        if (scaled := self.digits != text).any():
+            suffixes = text[scaled].str.replace(r"[-+\d.,\s]", "", regex=True).str.lower()
+            self.powers = suffixes.map(_POWERS).reindex(text.index).fillna(0).astype(float)
+
+    def with_point(self, mark: str) -> pd.Series:
+        if mark == ".":
+            return self.digits
+        return self.digits.str.replace(".", "_").str.replace(",", ".").str.replace("_", ",")
+
+    @cached_property
+    def fits(self) -> dict[str, pd.Series]:
+        return {m: self.with_point(m).str.fullmatch(f"(?:{_PLAIN}|{_GROUPED})") for m in ".,"}
+
+    @cached_property
+    def proven_mark(self) -> str | None:
+        """The mark that reads more cells than the other."""
+        lead = int(self.fits["."].sum()) - int(self.fits[","].sum())
+        return None if lead == 0 else "." if lead > 0 else ","
+
+    def values(self, mark: str) -> pd.Series:
+        plain = self.with_point(mark).str.replace(",", "").str.replace(" ", "")
+        values = plain.where(self.fits[mark]).astype("float64[pyarrow]").astype(float)
+        return values if self.powers is None else values * 10.0**self.powers
+
+
+class NumberReader:
+    """Reads the columns of one sheet. A column that proves no decimal mark follows the others."""
+
+    def __init__(self, sheet: Sheet) -> None:
+        self.sheet = sheet
+        self._spellings: dict[int, _Spelling] = {}
+
+    def _spelling(self, position: int) -> _Spelling:
+        if position not in self._spellings:
+            self._spellings[position] = _Spelling(self.sheet.body[position])
+        return self._spellings[position]
+
+    def holds_numbers(self, position: int) -> bool:
+        """Whether most filled cells are numbers. A stray word among them is then an error."""
+        cells = self.sheet.body[position]
+        if is_numeric_dtype(cells) or cells.dtype.kind in "mM" or cells.dtype == "category":
+            return is_numeric_dtype(cells)
+        spelling = self._spelling(position)
+        return 2 * (spelling.fits["."] | spelling.fits[","]).sum() >= len(spelling.cells)
+
+    def read(self, position: int) -> pd.Series:
+        cells = self.sheet.body[position]
+        if is_numeric_dtype(cells):
+            return cells.astype(float)
+        if cells.dtype == object and pd.api.types.infer_dtype(cells) in (
+            "floating", "mixed-integer-float", "decimal",
+        ):  # fmt: skip
+            return pd.to_numeric(cells).astype(float)
+        spelling = self._spelling(position)
+        mark = self.sheet.dialect.decimal or spelling.proven_mark or self._borrow_mark(spelling)
+        self.sheet.refuse(
+            spelling.cells, ~spelling.fits[mark], f"is not a number with the decimal mark {mark!r}"
+        )
+        return spelling.values(mark).reindex(cells.index, fill_value=np.nan)
+
+    def _borrow_mark(self, spelling: _Spelling) -> str:
+        doubtful = spelling.digits.str.fullmatch(_EITHER_WAY)
+        if not doubtful.any():
+            return "."
+        texts = [p for p, cells in self.sheet.body.items() if cells.dtype in ("str", object)]
+        others = [self._spelling(p) for p in texts if self.holds_numbers(p)]
+        if len(marks := {other.proven_mark for other in others} - {None}) == 1:
+            return str(marks.pop())
+        # A point is taken as decimal, except in the semicolon files of countries that group by it.
+        if not marks and not spelling.digits.str.contains(",").any():
+            ungrouped = (other.digits.str.fullmatch(r"\d{4,7}").any() for other in others)
+            if self.sheet.separator != ";" or any(ungrouped):
+                return "."
+        problem = "could hold decimals or thousands; set decimal to '.' or ','"
+        self.sheet.refuse(spelling.cells, doubtful, problem)
+        raise AssertionError
