@@ -123,15 +123,16 @@ def _cut_points(
     bars = times.searchsorted(known)
     suspects = [times.searchsorted(times_of(prices.index)[gap]) for gap in gaps]
     suspects += [bars[mask] for mask in _telltales(index, values)]
-    # The first of each kind dates the leak; the others are drawn in case the first is innocent.
-    draws = [np.r_[rows[0], rng.choice(rows, 3)] for rows in sorted(suspects, key=len) if len(rows)]
+    # Each rare sign takes turns: its first row dates the leak, and any may be innocent.
+    rare = sorted((rows for rows in suspects if 0 < len(rows) < len(index) / 4), key=len)
+    draws = [np.resize(np.r_[rows[0], rng.permutation(rows)], 2 * cuts) for rows in rare]
     aimed = pd.unique(np.array(draws, int).T.ravel())[: 2 * cuts]
     points = np.unique(np.r_[early, spread, aimed])
     return points[points <= last]
 
 
 def _telltales(index: pd.Index, values: np.ndarray) -> list[np.ndarray]:
-    """Masks of rows that look back-filled, interpolated, or marked in hindsight."""
+    """Masks of rows that end a warm-up, or look back-filled, interpolated or marked later."""
     order = np.concatenate(list(symbol_rows(index).values()))
     restore = np.argsort(order)
     masks = []
@@ -141,5 +142,7 @@ def _telltales(index: pd.Index, values: np.ndarray) -> list[np.ndarray]:
         moved = np.isfinite(now) & (now != before)
         with np.errstate(invalid="ignore"):
             midway = np.abs(before + after - 2 * now) < 1e-9 * np.abs(after - before)
-        masks += [moved & (now == after), midway, moved & (now != after) & (now != 0)]
+        repeated, flat_next = now == after, (after == 0) & (now != 0)
+        masks += [moved & np.isnan(before), moved & repeated, midway, flat_next]
+        masks.append(moved & ~repeated & (now != 0))
     return [mask[restore] for mask in masks]

@@ -19,6 +19,8 @@ LEAKY = {
     "centred mean": (lambda c: c.rolling(11, center=True).mean(), 5),
     "back-filled warm-up": (lambda c: c.rolling(3).mean().bfill(), 0),
     "one back-filled gap": (lambda c: with_gaps(c, [1234]).bfill(), 1234),
+    "a gap back-filled among true ties": (lambda c: with_gaps(c.round(2), [1500]).bfill(), 1500),
+    "returns over a back-filled gap": (lambda c: with_gaps(c, [777]).bfill().pct_change(), 777),
     "one interpolated gap": (lambda c: with_gaps(c, [987]).interpolate(), 987),
     "the week's last close": (lambda c: c.groupby(c.index.to_period("W")).transform("last"), 0),
     "np.roll": (lambda c: pd.Series(np.roll(c, 1), c.index), 0),

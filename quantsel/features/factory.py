@@ -63,6 +63,7 @@ def build_features(
         Give indicators that are in units of price or volume as ratios. False keeps their units.
     """
     check_prices(prices, "features")
+    ranks = ranks if isinstance(ranks, bool) else listed(ranks)
     if ranks and not is_panel(prices.index):
         raise ConfigError("ranks compare symbols, so they need a panel of several")
     parts = [builtin_features(prices, preset, names, windows, scale_free)]
@@ -226,11 +227,11 @@ def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
     return table
 
 
-def _ranks(table: pd.DataFrame, columns: Any) -> pd.DataFrame:
+def _ranks(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     """Ranks from 0 to 1 that centre on a half however many symbols trade at the time."""
     bars = pd.Series(pd.Categorical(pd.factorize(times_of(table.index))[0]), table.index)
     ranks = {}
-    for column in listed(columns):
+    for column in columns:
         if column not in table:
             raise ConfigError(unknown("feature to rank", column, table.columns))
         peers = table[column].groupby(bars)

@@ -152,7 +152,7 @@ def _compute(
 ) -> np.ndarray:
     arrays = [getattr(bars, name) for name in inputs]
     if function in _DIRECTIONAL:
-        arrays[:2] = _with_exact_ties(bars.high, bars.low)
+        arrays[1] = _lows_with_exact_ties(bars.high, bars.low)
     parameters = _FIXED.get(function, {}) | ({knob: window} if knob else {})
     result = call(function, *arrays, **parameters)
     values = result[position] if isinstance(result, tuple) else result
@@ -162,14 +162,13 @@ def _compute(
     return values
 
 
-def _with_exact_ties(high: np.ndarray, low: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def _lows_with_exact_ties(high: np.ndarray, low: np.ndarray) -> np.ndarray:
     """Make equal up and down moves equal in floating point too.
 
     Wilder counts neither move when they tie, which quoted prices often do. Rounding error would
     pick a winner instead, and another one after a change of currency.
     """
-    tick = 2.0 ** (np.floor(np.log2(high[0])) - 36)  # Sums of its multiples are exact.
-    tie = np.abs(np.diff(high) + np.diff(low)) <= 1e-12 * high[1:]
-    high, low = np.round(high / tick), np.round(low / tick)
-    low[1:] -= np.cumsum(np.where(tie, np.diff(high) + np.diff(low), 0))
-    return high * tick, low * tick
+    up, low = np.diff(high), low.copy()
+    for bar in np.flatnonzero((up > 0) & (np.abs(up + np.diff(low)) <= 1e-12 * high[1:])):
+        low[bar + 1] = low[bar] - up[bar]  # Exact, as neither term has finer digits than the low.
+    return low

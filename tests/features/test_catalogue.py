@@ -68,6 +68,12 @@ def test_equal_up_and_down_moves_count_for_neither_side():
     np.testing.assert_allclose(build_features(cents / 100, names="adx")["adx_14"], expected, 1e-6)
 
 
+def test_a_price_that_falls_a_billionfold_keeps_its_precision():
+    prices = random_bars(4000, drift=-0.004, volatility=0.05)
+    late = build_features(prices.iloc[2500:]).iloc[-300:]
+    pd.testing.assert_frame_equal(build_features(prices).iloc[-300:], late, rtol=1e-4, atol=1e-5)
+
+
 def test_warm_up_is_nan_and_nothing_after_it(everything):
     steady = everything.drop(columns=["psar_up", "psar_down"])
     assert np.isfinite(steady.iloc[260:]).all(axis=None)
