@@ -3,6 +3,10 @@
 from importlib import import_module
 from typing import Any
 
+from wrapt import register_post_import_hook
+
+register_post_import_hook("quantsel.accessor:register", "vectorbt")
+
 # Loaded on first use, so that the selector needs no trading library and the CLI starts at once.
 _HOMES = {
     "BorutaShap": "selection",

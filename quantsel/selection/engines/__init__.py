@@ -1,0 +1,1 @@
+"""Engines fit a forest and return SHAP values. They know nothing of the decision rules."""

@@ -1,0 +1,58 @@
+"""What a decision rule may ask of an engine."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal, Protocol
+
+import numpy as np
+
+from quantsel.selection.shadows import View
+
+# A fitted forest, seen from outside: a view in, its SHAP values (outputs, columns, rows) out.
+Explainer = Callable[[View], np.ndarray]
+
+
+@dataclass(frozen=True)
+class ForestSpec:
+    """The forest that a rule wants. Engines follow as much of it as they can."""
+
+    n_trees: int | Literal["auto"]
+    max_depth: int
+    min_leaf: float
+    randomised: bool = True  # sample rows for each tree, and columns for each split
+    cautious: bool = False  # spend flexibility only where the training rows justify it
+    rows_per_observation: float = 1.0
+    binning_rows: int | None = None  # take bin edges from this many leading rows
+
+    def trees_for(self, width: int) -> int:
+        return enough_trees(width, self.max_depth) if self.n_trees == "auto" else self.n_trees
+
+    def candidates_for(self, width: int) -> int:
+        return int(np.ceil(np.sqrt(width))) if self.randomised else width
+
+
+class Engine(Protocol):
+    """Fits forests on views of one table. `fit` may run on several threads at once."""
+
+    stiff: np.ndarray  # features whose fit to pure noise has about one degree of freedom
+
+    def fit(self, train: View, rng: np.random.Generator) -> Explainer: ...
+
+
+def enough_trees(width: int, depth: int) -> int:
+    """BorutaPy's "auto": enough for each column to be offered to about 100 splits."""
+    return max(1, int(100 * np.sqrt(width) / depth))
+
+
+def gather(values: Any, view: View, xp: Any = np) -> Any:
+    """Build a view as a rows-by-columns matrix, on the device of the array library `xp`."""
+    rows, shadow_rows = xp.asarray(view.rows), xp.asarray(view.shadow_rows)
+    width = len(view.columns)
+    matrix = xp.empty((len(rows), len(view.sources)), values.dtype)
+    matrix[:, :width] = values.take(rows, axis=0).take(xp.asarray(view.columns), axis=1)
+    shadows = values.take(shadow_rows, axis=0).take(xp.asarray(view.shadow_columns), axis=1)
+    if view.turns.any():
+        turned = (xp.arange(len(rows))[:, None] + xp.asarray(view.turns)) % len(rows)
+        shadows = xp.take_along_axis(shadows, turned, axis=0)
+    matrix[:, width:] = shadows
+    return matrix

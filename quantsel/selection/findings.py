@@ -1,0 +1,86 @@
+"""From a rule's outcome to the tables that users read."""
+
+import numpy as np
+import pandas as pd
+
+from quantsel.selection.clusters import find_clusters, rank_correlation
+from quantsel.selection.evidence import Evidence
+from quantsel.selection.rules.base import (
+    CONFIRMED,
+    REJECTED,
+    STATUS_NAMES,
+    TENTATIVE,
+    Outcome,
+    Rule,
+)
+from quantsel.selection.tally import Tally
+
+Z_95 = 1.959964
+FEWEST_COMPARED, MOST_COMPARED = 100, 2000
+
+
+def collect_evidence(
+    rule: Rule,
+    outcome: Outcome,
+    tally: Tally,
+    *,
+    always_keep: np.ndarray,
+    keep_tentative: bool,
+    one_per_cluster: bool,
+    cluster_correlation: float,
+) -> Evidence:
+    table = rule.problem.table
+    names = pd.Index(table.frame.columns.to_flat_index(), name="feature")
+    status, faults = outcome.decisions[-1], table.faults
+    usable = faults == ""
+    order = np.lexsort((-np.nan_to_num(outcome.score, nan=-np.inf), -status))
+
+    # Comparing all pairs of a very wide table would cost more than screening it.
+    count = np.clip((status != REJECTED).sum(), FEWEST_COMPARED, MOST_COMPARED)
+    compared = order[: min(count, usable.sum())]
+    compared = np.append(compared, np.setdiff1d(np.flatnonzero(always_keep & usable), compared))
+    correlation = rank_correlation(table, compared)
+    cluster = -1 - np.arange(len(names))
+    cluster[compared], drawn = find_clusters(correlation, cluster_correlation)
+
+    selected = always_keep | (status >= (TENTATIVE if keep_tentative else CONFIRMED))
+    reason = np.where(usable & always_keep, "always kept", faults).astype(object)
+    if one_per_cluster:
+        leaders: dict[int, int] = {}
+        for feature in [*np.flatnonzero(always_keep), *order[selected[order]]]:
+            leader = leaders.setdefault(cluster[feature], feature)
+            if leader != feature and not always_keep[feature]:
+                selected[feature], reason[feature] = False, f"near-copy of {names[leader]}"
+
+    effect, error = np.where(usable, tally.effects(outcome.gain_error), np.nan)
+    columns = {
+        "status": STATUS_NAMES[status],
+        "score": outcome.score,
+        "p_value": outcome.p_value,
+        "raw_p_value": outcome.raw_p_value,
+        "effect": effect,
+        "effect_low": (effect - Z_95 * error).clip(-1),
+        "effect_high": (effect + Z_95 * error).clip(max=1),
+        "hits": rule.hits,
+        "mean_abs_shap": tally.mean_abs_shap,
+        "rank": np.argsort(order) + 1,
+        "cluster": pd.factorize(cluster[order])[0][np.argsort(order)] + 1,
+        "selected": selected,
+        "reason": reason,
+    }
+    trials = pd.RangeIndex(1, len(rule.best_shadow) + 1, name="trial")
+    shown = names[compared[drawn]]
+    rows, shap = tally.sample_shap()
+    sample = table.frame.iloc[table.rows[rows]]
+    return Evidence(
+        method=rule.settings.method,
+        score_name=rule.score_name,
+        summary=pd.DataFrame({key: value[order] for key, value in columns.items()}, names[order]),
+        threshold=outcome.threshold,
+        trial_scores=pd.DataFrame(np.array(rule.trial_scores), trials, names),
+        best_shadow=pd.Series(rule.best_shadow, trials, name="best shadow"),
+        decisions=pd.DataFrame(STATUS_NAMES[outcome.decisions], trials, names, dtype=object),
+        correlation=pd.DataFrame(correlation[np.ix_(drawn, drawn)], shown, shown),
+        sample=sample.set_axis(names, axis=1),
+        sample_shap=pd.DataFrame(shap[:, -1], sample.index, names),
+    )

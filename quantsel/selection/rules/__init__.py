@@ -1,0 +1,1 @@
+"""Rules turn importances into decisions. They know nothing of the engines."""

@@ -1,0 +1,102 @@
+"""What the trial loop needs from a decision rule, and what all rules record."""
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator
+from dataclasses import dataclass
+from typing import NamedTuple
+
+import numpy as np
+
+from quantsel.selection.blocks import Blocks
+from quantsel.selection.engines.base import ForestSpec
+from quantsel.selection.settings import Settings
+from quantsel.selection.shadows import View
+from quantsel.selection.table import Table
+from quantsel.selection.tally import Reading
+from quantsel.selection.target import Target
+from quantsel.selection.timeline import Timeline
+
+REJECTED, TENTATIVE, CONFIRMED = range(3)
+STATUS_NAMES = np.array(["rejected", "tentative", "confirmed"], object)
+
+
+class Job(NamedTuple):
+    """One forest to fit and explain."""
+
+    trial: int
+    fold: int
+    columns: np.ndarray
+
+
+@dataclass(frozen=True)
+class Problem:
+    settings: Settings
+    table: Table
+    target: Target
+    timeline: Timeline
+    columns: np.ndarray  # the usable features
+    splits: list[tuple[np.ndarray, np.ndarray]] | None  # the caller's own, as timeline positions
+    seed: int
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """A rule's last word. Arrays have an entry for every feature of the table."""
+
+    decisions: np.ndarray  # by trial; the last row stands
+    score: np.ndarray
+    threshold: float
+    p_value: np.ndarray
+    raw_p_value: np.ndarray
+    gain_error: np.ndarray | None = None
+
+
+class Rule(ABC):
+    """Plans forests, and decides from their readings, which arrive in the order planned."""
+
+    score_name: str
+    spec: ForestSpec
+    most_jobs: int
+    blocks: Blocks | None = None
+    horizon: int | None = None
+
+    def __init__(self, problem: Problem) -> None:
+        self.problem, self.settings = problem, problem.settings
+        self.width = len(problem.table.codes)
+        self.hits = np.zeros(self.width, np.int64)
+        self.trial_scores: list[np.ndarray] = []
+        self.best_shadow: list[float] = []
+
+    @abstractmethod
+    def batches(self) -> Iterator[list[Job]]:
+        """Jobs that may run side by side. Each batch is recorded before the next is asked for."""
+
+    @abstractmethod
+    def views(self, job: Job, rng: np.random.Generator) -> tuple[View, View]:
+        """The training and the held-out rows of a job, with their shadows."""
+
+    @abstractmethod
+    def record(self, job: Job, reading: Reading) -> None: ...
+
+    @abstractmethod
+    def outcome(self, stiff: np.ndarray) -> Outcome: ...
+
+    def score_trial(self, columns: np.ndarray, scores: np.ndarray, percentile: float = 100) -> None:
+        """Give a hit to each feature that beats the shadows, whose scores follow the features'."""
+        real, shadows = scores[: len(columns)], scores[len(columns) :]
+        bar = float(shadows.max() if percentile == 100 else np.percentile(shadows, percentile))
+        self.hits[columns] += real > bar
+        self.trial_scores.append(self.spread(real, np.nan, columns))
+        self.best_shadow.append(bar)
+
+    def spread(
+        self, values: np.ndarray, fill: float, columns: np.ndarray | None = None
+    ) -> np.ndarray:
+        """Place values for `columns` (by default the usable ones) among all the features."""
+        out = np.full((*values.shape[:-1], self.width), fill)
+        out[..., self.problem.columns if columns is None else columns] = values
+        return out
+
+    def median_scores(self) -> np.ndarray:
+        scores = np.array(self.trial_scores)[:, self.problem.columns]
+        return self.spread(np.nanmedian(scores, axis=0), np.nan)

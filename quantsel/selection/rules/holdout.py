@@ -1,0 +1,138 @@
+"""The default rule: a feature must predict rows that its forest never saw, beyond chance."""
+
+from collections.abc import Iterator
+
+import numpy as np
+from scipy.special import ndtr, ndtri
+
+from quantsel.errors import DataError
+from quantsel.selection.blocks import SHIFTS, Blocks, chance_variance, make_blocks
+from quantsel.selection.engines.base import ForestSpec
+from quantsel.selection.rules.base import (
+    CONFIRMED,
+    REJECTED,
+    TENTATIVE,
+    Job,
+    Outcome,
+    Problem,
+    Rule,
+)
+from quantsel.selection.rules.significance import (
+    GainTest,
+    LuckiestScore,
+    benjamini_hochberg,
+    slowness_allowance,
+)
+from quantsel.selection.shadows import View, shifted_view
+from quantsel.selection.tally import Reading
+
+TRIALS, TREES, DEPTH, MIN_LEAF = 10, 24, 5, 10
+
+
+class HoldoutRule(Rule):
+    """Scores held-out SHAP gain over purged folds, and tests it against the luckiest of all."""
+
+    score_name = "held-out evidence (z score)"
+    blocks: Blocks
+
+    def __init__(self, problem: Problem) -> None:
+        super().__init__(problem)
+        settings, timeline = self.settings, problem.timeline
+        self.trials = settings.n_trials or TRIALS
+        self.folds = len(problem.splits) if problem.splits else int(settings.cv)
+        self.most_jobs = self.trials * self.folds
+        estimate, rows_per_observation = timeline.label_memory(problem.target.outputs)
+        self.horizon = settings.horizon or estimate
+        memory = max(self.horizon, estimate)
+        self.gap = memory if memory > 1 or settings.horizon else 0
+        if timeline.n_times < max(2 * self.folds, 4 * self.horizon):
+            raise DataError(
+                f"too few rows for the folds: {timeline.n_times} points in time cannot hold "
+                f"{self.folds} folds of labels that span {self.horizon}"
+            )
+        self.blocks = make_blocks(timeline, problem.target, memory, at_least=self.folds)
+        self.spec = ForestSpec(
+            n_trees=settings.n_estimators or TREES,
+            max_depth=settings.max_depth or DEPTH,
+            min_leaf=MIN_LEAF,
+            cautious=True,
+            rows_per_observation=rows_per_observation,
+        )
+        shares = np.random.default_rng(problem.seed).uniform(0.2, 0.8, self.trials)
+        self.offsets = (shares * timeline.n_times).astype(int)
+        self.allowance = slowness_allowance(problem.table.slowness[problem.columns])
+
+        width = len(problem.columns)
+        self.gains = np.zeros((len(self.blocks), 1 + SHIFTS, width), np.float32)
+        self.trial_gain, self.trial_variance = np.zeros((2, 2 * width))
+        self.shadow_variance = np.zeros(width)
+        self.tests: list[GainTest] = []
+
+    def batches(self) -> Iterator[list[Job]]:
+        yield [Job(*at, self.problem.columns) for at in np.ndindex(self.trials, self.folds)]
+
+    def views(self, job: Job, rng: np.random.Generator) -> tuple[View, View]:
+        timeline = self.problem.timeline
+        if self.problem.splits:
+            train, test = self.problem.splits[job.fold]
+            train = train[timeline.apart_from(test, self.gap)[train]]
+        else:
+            test = self._fold(job)
+            train = np.flatnonzero(timeline.apart_from(test, self.gap))
+        if len(train) < 2:
+            raise DataError(
+                f"too few rows for the folds: fold {job.fold + 1} has no training rows more than "
+                f"{self.gap} bars from its test rows; use contiguous folds or a shorter horizon"
+            )
+        shift, _ = timeline.shifted(self.offsets[job.trial])
+        return shifted_view(train, job.columns, shift), shifted_view(test, job.columns, shift)
+
+    def _fold(self, job: Job) -> np.ndarray:
+        """A run of whole blocks. The cuts move on with each trial, wrapping round the end."""
+        count, starts = len(self.blocks), self.blocks.starts
+        turn = job.trial * count // self.most_jobs
+        first, stop = (turn + (job.fold + side) * count // self.folds for side in (0, 1))
+        wrapped = np.arange(starts[max(first - count, 0)], starts[max(stop - count, 0)])
+        return np.append(wrapped, np.arange(starts[min(first, count)], starts[min(stop, count)]))
+
+    def record(self, job: Job, reading: Reading) -> None:
+        assert reading.by_block is not None
+        width, gains = len(job.columns), reading.by_block.gains
+        self.gains[reading.by_block.numbers] += gains[:, :, :width]
+        self.trial_gain += reading.gain
+        self.trial_variance += chance_variance(gains, self.blocks.reach)[0]
+        if job.fold < self.folds - 1:
+            return
+        scores = self.trial_gain / np.sqrt(self.trial_variance) - np.tile(self.allowance, 2)
+        self.score_trial(job.columns, scores)
+        self.shadow_variance += self.trial_variance[width:]
+        self.trial_gain[:] = self.trial_variance[:] = 0
+        # The gains are a sum of so many trials, and their variance grows with the square.
+        noise = self.shadow_variance * (job.trial + 1)
+        self.tests.append(GainTest.of(self.gains, self.blocks.reach, noise))
+
+    def outcome(self, stiff: np.ndarray) -> Outcome:
+        alpha, columns = self.settings.alpha, self.problem.columns
+        scores = np.array([test.score(self.allowance, stiff[columns]) for test in self.tests])
+        raw = ndtr(-scores)
+        hits = np.array(self.trial_scores)[:, columns] > np.array(self.best_shadow)[:, None]
+        beats_shadows = 2 * hits.cumsum(axis=0) > np.arange(1, self.trials + 1)[:, None]
+        if self.settings.error_rate == "fdr":
+            adjusted = np.array([benjamini_hochberg(row) for row in raw])
+            confirmed = adjusted <= alpha
+            threshold = float(-ndtri(alpha * max(1, confirmed[-1].sum()) / len(columns)))
+        else:
+            luckiest = LuckiestScore(self.gains)
+            adjusted = luckiest.p_values(scores)
+            confirmed = (adjusted <= alpha) & beats_shadows
+            threshold = luckiest.threshold(alpha)
+        tentative = beats_shadows | (adjusted <= alpha)
+        decisions = np.select([confirmed, tentative], [CONFIRMED, TENTATIVE], REJECTED)
+        return Outcome(
+            decisions=self.spread(decisions, REJECTED),
+            score=self.spread(scores[-1], np.nan),
+            threshold=threshold,
+            p_value=self.spread(adjusted[-1], 1.0),
+            raw_p_value=self.spread(raw[-1], 1.0),
+            gain_error=self.spread(self.tests[-1].standard_error, np.nan),
+        )

@@ -1,0 +1,106 @@
+"""From block gains to z scores, and from z scores to p-values that allow for the search."""
+
+from dataclasses import dataclass
+from functools import cache
+
+import numpy as np
+from scipy.special import ndtr, ndtri, stdtr
+
+from quantsel.selection.blocks import chance_variance
+
+MAX_ALLOWANCE = 1.2
+ALLOWANCE_SLOPE = 2.5
+DRAWS, DIMENSIONS = 2000, 256
+
+
+def slowness_allowance(slowness: np.ndarray) -> np.ndarray:
+    """What to take off the z score of a feature that wanders like a price level.
+
+    Such a feature remembers past labels, so training rows from after a fold betray what happened
+    in it, and a random walk seems to revert. This is Dickey and Fuller's bias. It is bounded,
+    whatever the sample's length, and vanishes for a feature that changes quickly.
+    """
+    return np.minimum(MAX_ALLOWANCE, ALLOWANCE_SLOPE * slowness.clip(0) ** 1.5)
+
+
+@dataclass(frozen=True)
+class GainTest:
+    """Each feature's total gain, with three views of its variance."""
+
+    gain: np.ndarray
+    chance: np.ndarray  # under labels from other times
+    observed: np.ndarray  # between the blocks of the true labels
+    shadow: np.ndarray  # of the feature's shadow, which is fitted to noise alone
+    blocks: int
+
+    @classmethod
+    def of(cls, gains: np.ndarray, reach: int, shadow: np.ndarray) -> "GainTest":
+        chance, within = chance_variance(gains, reach)
+        true = gains[:, 0].astype(np.float64)
+        true = true[true.any(axis=1)] if true.any() else true  # a splitter may never test a block
+        count = max(2, len(true))
+        observed = true.var(axis=0) * count**2 / (count - 1) * chance / within
+        return cls(true.sum(axis=0), chance, observed + 1e-30, shadow, count)
+
+    @property
+    def standard_error(self) -> np.ndarray:
+        return np.sqrt(np.maximum(self.chance, self.observed))
+
+    def score(self, allowance: np.ndarray, stiff: np.ndarray) -> np.ndarray:
+        """The lower of two z scores, since each variance has a blind spot that the other covers.
+
+        Labels from other times miss noise that rises and falls with the feature, as returns do
+        with volatility. The true blocks miss rare labels that happened not to occur.
+        """
+        # Folds train on each other, so whatever noise a forest fits counts twice. A stiff fit
+        # pays for that already, by losing gain whenever it learns the wrong sign.
+        refit = np.where(stiff, 0, self.shadow)
+        by_chance = self.gain / np.sqrt(self.chance + refit) - allowance
+        # Less one standard error of its own, or the lower of two noisy scores would cost power.
+        observed = self.observed / (1 + np.sqrt(2 / self.blocks))
+        t = self.gain / np.sqrt(observed + refit)
+        by_blocks = -ndtri(stdtr(self.blocks - 1, -t).clip(1e-300, 1 - 1e-16))
+        return np.minimum(by_chance, by_blocks)
+
+
+class LuckiestScore:
+    """The distribution of the best z score among features that predict nothing (max-T).
+
+    Near-copies are lucky together, so they cost far less than Bonferroni's bound would charge.
+    """
+
+    def __init__(self, gains: np.ndarray) -> None:
+        self.width = gains.shape[2]
+        chance = gains[:, 1:].reshape(-1, self.width)
+        # Adding rows together keeps the features' correlations, and makes the draws cheap.
+        folded = np.zeros((DIMENSIONS, self.width), np.float32)
+        for start in range(0, len(chance), DIMENSIONS):
+            rows = chance[start : start + DIMENSIONS]
+            folded[: len(rows)] += rows
+        lengths = np.linalg.norm(folded, axis=0)
+        unused = lengths == 0  # a forest that passed a feature over has still tried it
+        folded[:, unused] = np.random.default_rng(1).normal(size=(DIMENSIONS, unused.sum()))
+        draws = _normal_draws() @ (folded / np.linalg.norm(folded, axis=0))
+        self.maxima = np.sort(np.append(draws.max(axis=1), -draws.min(axis=1)))
+
+    def p_values(self, scores: np.ndarray) -> np.ndarray:
+        luckier = len(self.maxima) - np.searchsorted(self.maxima, scores)
+        raw = ndtr(-scores)
+        # Bonferroni's bound takes over beyond the reach of the draws.
+        return ((luckier + 1) / (len(self.maxima) + 1)).clip(raw, self.width * raw)
+
+    def threshold(self, alpha: float) -> float:
+        allowed = int(alpha * (len(self.maxima) + 1))
+        simulated = self.maxima[-allowed] if allowed else np.inf
+        return float(np.clip(simulated, -ndtri(alpha), -ndtri(alpha / self.width)))
+
+
+@cache
+def _normal_draws() -> np.ndarray:
+    return np.random.default_rng(0).standard_normal((DRAWS, DIMENSIONS), np.float32)
+
+
+def benjamini_hochberg(p_values: np.ndarray) -> np.ndarray:
+    from scipy.stats import false_discovery_control
+
+    return false_discovery_control(p_values.clip(0, 1))

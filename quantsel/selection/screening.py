@@ -1,0 +1,84 @@
+"""One screen from start to end: check the input, bin it, and run a rule on an engine."""
+
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from sklearn.base import is_classifier, is_regressor
+from sklearn.model_selection import check_cv
+
+from quantsel.errors import ConfigError, DataError
+from quantsel.selection.engines.choice import build_engine, choose_engine
+from quantsel.selection.inputs import usable_rows
+from quantsel.selection.resources import thread_pool, threads_that_fit
+from quantsel.selection.rules.base import Outcome, Problem, Rule
+from quantsel.selection.rules.classic import ClassicRule
+from quantsel.selection.rules.holdout import HoldoutRule
+from quantsel.selection.rules.zones import ZonesRule
+from quantsel.selection.settings import Settings
+from quantsel.selection.table import bin_table
+from quantsel.selection.tally import Tally
+from quantsel.selection.target import Task, encode_target
+from quantsel.selection.timeline import Timeline, read_timeline
+from quantsel.selection.trials import run_trials
+
+RULES: dict[str, type[Rule]] = {"holdout": HoldoutRule, "zones": ZonesRule, "classic": ClassicRule}
+MIN_ROWS = 10
+
+
+def screen(
+    frame: pd.DataFrame,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    settings: Settings,
+    *,
+    ordered: bool | None,
+    threads: int,
+    seed: int,
+) -> tuple[Rule, Outcome, Tally]:
+    engine_name, _ = choose_engine(settings)
+    rows = usable_rows(labels, weights, MIN_ROWS)
+    timeline = read_timeline(frame.index, rows, labels, ordered, np.random.default_rng([seed, 2]))
+    target = encode_target(labels[timeline.rows], weights[timeline.rows], _task(settings))
+    threads = threads_that_fit(threads, engine_name, len(rows), frame.shape[1], len(target.outputs))
+    splits = _own_splits(settings.cv, frame, labels, timeline)
+    with thread_pool(threads) as pool:
+        table = bin_table(frame, timeline.rows, pool)
+        columns = np.flatnonzero(table.faults == "")
+        if not len(columns):
+            raise DataError("X has nothing to screen: every column is constant or all missing")
+        rule = RULES[settings.method](
+            Problem(settings, table, target, timeline, columns, splits, seed)
+        )
+        engine = build_engine(settings, table, target, rule.spec)
+        tally = run_trials(rule, engine, pool)
+        return rule, rule.outcome(engine.stiff), tally
+
+
+def _task(settings: Settings) -> Task:
+    if settings.estimator is None:
+        return settings.task
+    if not hasattr(settings.estimator, "__sklearn_tags__"):
+        raise ConfigError(f"estimator must be a scikit-learn model, not {settings.estimator!r}")
+    if is_classifier(settings.estimator):
+        return "classification"
+    return "regression" if is_regressor(settings.estimator) else settings.task
+
+
+def _own_splits(
+    cv: Any, frame: pd.DataFrame, labels: np.ndarray, timeline: Timeline
+) -> list[tuple[np.ndarray, np.ndarray]] | None:
+    """A caller's folds, as ascending positions on the timeline."""
+    if isinstance(cv, Integral):
+        return None
+    position = np.full(len(frame), -1)
+    position[timeline.rows] = np.arange(len(timeline.rows))
+    splits = []
+    for split in check_cv(cv).split(frame, labels):
+        train, test = (np.setdiff1d(position[rows], [-1]) for rows in split)
+        if len(test):
+            splits.append((train, test))
+    if not splits:
+        raise ConfigError("cv gave no fold with labelled test rows")
+    return splits
