@@ -11,7 +11,11 @@ import quantsel as qs
 
 @qs.strategy(needs="score", grid={"enter": [0.0, 0.05, 0.1, 0.15], "leave": [-0.1, -0.05, 0.0]})
 def sticky_threshold(
-    forecasts: pd.DataFrame, prices: pd.DataFrame, *, enter: float = 0.05, leave: float = -0.05
+    forecasts: pd.DataFrame,
+    prices: dict[str, pd.DataFrame],
+    *,
+    enter: float = 0.05,
+    leave: float = -0.05,
 ) -> pd.DataFrame:
     """Tables have a row for each bar and a column for each symbol. A forecast of 0 is average."""
     decided = (forecasts > enter) | (forecasts < leave)

@@ -15,7 +15,7 @@ import quantsel as qs
 )
 def trend_filter(
     forecasts: pd.DataFrame,
-    prices: pd.DataFrame,
+    prices: dict[str, pd.DataFrame],
     *,
     fast: int = 10,
     slow: int = 100,

@@ -11,8 +11,10 @@ from quantsel.errors import ConfigError
 from quantsel.optimization.space import Candidate, model_params
 from quantsel.optimization.statistics import PBO_BLOCKS, block_means
 from quantsel.trading.harness import Broker
+from quantsel.trading.market import Market, span
 from quantsel.trading.metrics import measure
-from quantsel.trading.strategies import Inputs, Strategy, audit_strategy
+from quantsel.trading.strategies import Strategy
+from quantsel.trading.targets import Inputs, audit_strategy
 from quantsel.trading.terms import Terms
 
 CHUNK_CELLS = 250_000  # candidates x bars at a time; more would only leave the CPU's cache
@@ -44,8 +46,8 @@ class Scorer:
     def score(self, candidates: list[Candidate], advance: Callable[[], None]) -> None:
         """Backtest more candidates, calling `advance` after each."""
         self._fetch(candidates)
-        if not self.candidates:  # before the search, so that a leak costs no waiting
-            self.audit(candidates[0])
+        if not self.candidates:  # a first look, so that a plain leak costs no waiting
+            self.audit(candidates[0], cuts=2)
         for _, group in groupby(candidates, _setting):
             waiting = list(group)
             inputs, broker = self._layout(waiting[0])
@@ -63,13 +65,13 @@ class Scorer:
         """A scored candidate's target weights."""
         inputs, _ = self._layout(candidate)
         rows = self._forecasts[_setting(candidate)].index
-        return inputs.on_rows(inputs.weights(candidate), rows)
+        return inputs.on_rows(candidate, rows)
 
-    def audit(self, candidate: Candidate) -> None:
+    def audit(self, candidate: Candidate, **options: int) -> None:
         """Refuse a plugin that looks ahead with these parameters."""
         if not self._strategy.builtin:
             forecasts = self._forecasts[_setting(candidate)]
-            audit_strategy(self._strategy, forecasts, self._prices, candidate)
+            audit_strategy(self._strategy, forecasts, self._prices, candidate, **options)
 
     def _score_chunk(
         self, chunk: list[Candidate], inputs: Inputs, broker: Broker, advance: Callable[[], None]
@@ -102,8 +104,9 @@ class Scorer:
         key = _setting(candidate)
         if self._laid_out is None or self._laid_out[0] != key:
             forecasts = self._forecasts[key]
-            inputs = Inputs(self._strategy, forecasts, self._prices)
-            self._laid_out = key, inputs, Broker(inputs.market, self._terms)
+            inputs = Inputs.of(self._strategy, forecasts, self._prices)
+            market = Market.of(span(self._prices, forecasts.index))
+            self._laid_out = key, inputs, Broker(market, self._terms)
         return self._laid_out[1:]
 
 

@@ -124,8 +124,7 @@ def optimize(
             f"No candidate made {search.min_trades} trades in-sample (the most was "
             f"{figures['trades'].max()}), so the parameters nearest the defaults were kept."
         )
-    if best:
-        scorer.audit(tried[best])
+    scorer.audit(tried[best])
 
     shown = {name: figures[name] for name in ("sharpe", "total_return", "max_drawdown", "trades")}
     marks = {"eligible": eligible, "chosen": np.arange(len(tried)) == best}

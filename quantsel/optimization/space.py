@@ -13,7 +13,8 @@ from pydantic import Field
 
 from quantsel.errors import ConfigError, unknown
 from quantsel.trading.checks import check_fields, checked
-from quantsel.trading.strategies import MODEL_PREFIX, Strategy
+from quantsel.trading.strategies import Strategy
+from quantsel.trading.targets import MODEL_PREFIX
 
 MAX_CANDIDATES = 1_000_000
 RANGE_POINTS = 10  # how many values a grid takes from a range that has no step

@@ -9,7 +9,7 @@ from pydantic import Field
 
 from quantsel.errors import ConfigError
 from quantsel.plugins import load_plugin
-from quantsel.trading.strategies import Strategy, strategy
+from quantsel.trading.strategies import Prices, Strategy, strategy
 
 Side = Literal["long", "long_short"]
 Count = Annotated[int, Field(ge=1)]
@@ -25,7 +25,7 @@ SMOOTHING = [1, 3, 10]
 )
 def threshold(
     forecasts: pd.DataFrame,
-    prices: pd.DataFrame,
+    prices: Prices,
     *,
     threshold: Annotated[float, Field(ge=0)] = 0.05,
     smoothing: Count = 1,
@@ -41,7 +41,7 @@ def threshold(
 )
 def confidence(
     forecasts: pd.DataFrame,
-    prices: pd.DataFrame,
+    prices: Prices,
     *,
     full_at: Positive = 0.2,
     smoothing: Count = 1,
@@ -55,7 +55,7 @@ def confidence(
     needs="volatility", grid={"target": [0.05, 0.075, 0.1, 0.15, 0.2, 0.3], "smoothing": SMOOTHING}
 )
 def volatility_target(
-    forecasts: pd.DataFrame, prices: pd.DataFrame, *, target: Positive = 0.1, smoothing: Count = 1
+    forecasts: pd.DataFrame, prices: Prices, *, target: Positive = 0.1, smoothing: Count = 1
 ) -> np.ndarray:
     """Long, and small enough that the forecast annual volatility does not exceed `target`."""
     return _shared(target / np.maximum(_smoothed(forecasts, smoothing), target), "long")
@@ -64,21 +64,26 @@ def volatility_target(
 @strategy(needs="score", grid={"k": [1, 2, 3, 5, 10], "smoothing": SMOOTHING, "side": SIDES})
 def top_k(
     forecasts: pd.DataFrame,
-    prices: pd.DataFrame,
+    prices: Prices,
     *,
     k: Count = 3,
     smoothing: Count = 1,
     side: Side = "long",
 ) -> np.ndarray:
     """Equal parts of the `k` best symbols; if long-short, against the `k` worst."""
-    score = pd.DataFrame(_smoothed(forecasts, smoothing))
-    below = score.rank(axis=1, method="min").to_numpy() - 1
-    live = score.notna().to_numpy().sum(axis=1, keepdims=True)
-    above = live - score.rank(axis=1, method="max").to_numpy()
-    places = np.maximum(np.minimum(k, live if side == "long" else live // 2), 1)
-    # Tied symbols share the places left, so that their names never decide.
-    best, worst = (np.clip((places - n) / (live - above - below), 0, 1) for n in (above, below))
-    return (best if side == "long" else (best - worst) / 2) / places
+    score = _smoothed(forecasts, smoothing)
+    live = (~np.isnan(score)).sum(axis=1, keepdims=True)
+    places = np.minimum(live if side == "long" else live // 2, min(k, score.shape[1])).clip(1)
+    best = _highest(score, places)
+    return (best if side == "long" else (best - _highest(-score, places)) / 2) / places
+
+
+def _highest(score: np.ndarray, places: np.ndarray) -> np.ndarray:
+    """Mark each row's best with 1. Ties share the places left, so that names never decide."""
+    cutoff = -np.take_along_axis(np.sort(-score, axis=1), places - 1, axis=1)  # NaN sorts last
+    above, tied = score > cutoff, score == cutoff
+    left = places - above.sum(axis=1, keepdims=True)
+    return above + tied * (left / tied.sum(axis=1, keepdims=True).clip(1))
 
 
 def _smoothed(forecasts: pd.DataFrame, bars: int) -> np.ndarray:

@@ -37,6 +37,17 @@ def between(prices: pd.DataFrame, first: pd.Timestamp | None, last: pd.Timestamp
     return prices[(times <= last) & (first is None or times >= first)]
 
 
+def span(prices: pd.DataFrame, rows: pd.Index) -> pd.DataFrame:
+    """The prices from the first to the last time in `rows`."""
+    check_prices(prices, "backtests")
+    times, zone = times_of(rows), times_of(prices.index).tz
+    if isinstance(times, pd.DatetimeIndex) and (times.tz is None) == (zone is None):
+        period = between(prices, times.min(), times.max())
+        if len(period):
+            return period
+    raise DataError("weights and forecasts must be indexed by the same times as the prices")
+
+
 @dataclass(frozen=True, eq=False)
 class Market:
     """Tradable bars, prepared once for any number of backtests."""
@@ -65,17 +76,6 @@ class Market:
         arrays = (np.where(late, close, opens), high, low, close)
         bars = Bars._make([*(np.array(values, order="C") for values in arrays), last])
         return cls(pd.DatetimeIndex(table.index), table.columns, bars)
-
-    @classmethod
-    def spanning(cls, prices: pd.DataFrame, rows: pd.Index) -> "Market":
-        """The market from the first to the last time in `rows`."""
-        check_prices(prices, "backtests")
-        times = times_of(rows)
-        if not isinstance(times, pd.DatetimeIndex) or (times.tz is None) != (
-            times_of(prices.index).tz is None
-        ):
-            raise DataError("weights and forecasts must be indexed by the same times as the prices")
-        return cls.of(between(prices, times.min(), times.max()))
 
     @cached_property
     def bars_per_year(self) -> float:

@@ -128,7 +128,10 @@ def test_shipped_strategies_are_causal_and_travel_to_workers(name, prices):
     result = optimize(prices, forecasts, rule)
     audit_strategy(rule, forecasts, prices, result.parameters)
     assert result.weights.abs().max() > 0
-    assert result.weights.equals(target_weights(rule, forecasts, prices, result.parameters))
+    for end in (160, 205, 299):
+        known = forecasts.loc[: PRICES.index[end]]
+        early = target_weights(rule, known, prices, result.parameters)
+        np.testing.assert_allclose(early, result.weights[known.index])
 
 
 def test_the_model_vetoes_the_trend_rule():
@@ -191,12 +194,18 @@ def test_a_faulty_plugin_is_named(rule, error, message):
         target_weights(strategy(rule), noise(PRICES), PRICES)
 
 
+def test_the_audit_catches_a_count_of_symbols_that_list_later():
+    prices = ragged_panel(100)
+    with pytest.raises(LookAheadError):
+        audit_strategy(strategy(lambda f, p: f / f.shape[1]), pd.Series(1.0, prices.index), prices)
+
+
 def test_a_plugin_sees_no_later_price_and_cannot_spoil_its_inputs():
     seen = []
 
     @strategy(grid={"n": [1, 2, 3]})
     def meddle(forecasts, prices, n=1):
-        seen.append((prices.index[-1], forecasts.iloc[-1, 0]))
+        seen.append((prices["close"].index[-1], forecasts.iloc[-1, 0]))
         forecasts.iloc[:] = 99.0
         return forecasts.iloc[:, 0] * 0
 
