@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Mapping
 from dataclasses import dataclass
 from functools import cached_property
 from html import escape
@@ -10,6 +11,8 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import pandas as pd
 
+from quantsel.output import FORMAT_VERSION, plain_data
+
 if TYPE_CHECKING:
     from quantsel.optimization import SearchResult, Verdict
     from quantsel.selection.evidence import Evidence
@@ -17,6 +20,20 @@ if TYPE_CHECKING:
 
 Basis = Literal["confirmed", "tentative", "all", "unscreened"]
 
+HEADINGS = {
+    "holdout": "Holdout",
+    "benchmark": "Buy and hold",
+    "all_features": "All features",
+    "in_sample": "In-sample",
+}
+_FIGURES = {
+    "total_return": ("Total return", ",.1%"),
+    "annual_return": ("Annual return", ",.1%"),
+    "volatility": ("Volatility", ".1%"),
+    "sharpe": ("Sharpe ratio", ".2f"),
+    "max_drawdown": ("Max drawdown", ".1%"),
+    "trades": ("Trades", ",d"),
+}
 _BASIS_WORDS = {
     "confirmed": "The model uses the {n} confirmed feature{s}.",
     "tentative": "No feature was confirmed, so the model uses the {n} tentative one{s}.",
@@ -60,6 +77,18 @@ class Window:
         count = len(self.features)
         return _BASIS_WORDS[self.basis].format(n=count, s="" if count == 1 else "s")
 
+    def summary(self) -> dict[str, Any]:
+        """The window's periods and choices."""
+        periods = ("train_start", "train_end", "test_start", "test_end")
+        return {
+            **{name: getattr(self, name) for name in periods},
+            "basis": self.basis,
+            "selected": self.features,
+            "parameters": self.search.parameters,
+            "in_sample_sharpe": self.search.in_sample["sharpe"],
+            "device": self.device,
+        }
+
 
 @dataclass(frozen=True, repr=False)
 class RunResult:
@@ -87,6 +116,8 @@ class RunResult:
         What the user should know about the data and the run.
     provenance
         The data's hash, the seed and the libraries' versions.
+    code
+        The source of each plugin file, as it was when it ran.
     folder
         Where the run was saved, if it was.
     """
@@ -102,6 +133,7 @@ class RunResult:
     all_features: Performance | None
     notes: tuple[str, ...]
     provenance: dict[str, Any]
+    code: dict[str, dict[str, bytes]]
     folder: Path | None = None
 
     @property
@@ -171,5 +203,68 @@ class RunResult:
         }
         return {key: value for key, value in known.items() if value is not None}
 
+    def summary(self) -> dict[str, Any]:
+        """The run in JSON's types, as summary.json holds it."""
+        latest, statistics = self.windows[-1], self.judgement.summary()
+        return plain_data(
+            {
+                "format_version": FORMAT_VERSION,
+                "verdict": statistics.pop("verdict"),
+                "reason": statistics.pop("reason"),
+                "selected": self.selected,
+                "basis": latest.basis,
+                "basis_note": latest.basis_note,
+                "strategy": self.config["strategy"]["name"],
+                "parameters": self.parameters,
+                **{key: one.metrics for key, one in self.performances.items()},
+                "statistics": statistics,
+                "windows": [window.summary() for window in self.windows],
+                "notes": self.notes,
+                **self.provenance,
+            }
+        )
+
     def __repr__(self) -> str:
         return f"<RunResult {self.verdict}: {self.judgement.reason}>"
+
+    def _repr_html_(self) -> str:
+        latest = self.windows[-1]
+        figures = {HEADINGS[key]: one.metrics for key, one in self.performances.items()}
+        lines = [
+            f"{latest.basis_note} {shortlist(self.selected)}",
+            f"Parameters, chosen in-sample: {worded_parameters(self.parameters)}",
+            *self.notes,
+        ]
+        if len(self.windows) > 1:
+            lines[0] = f"Latest of {len(self.windows)} windows. {lines[0]}"
+        return (
+            f"<p><strong>{self.verdict.capitalize()}.</strong> {escape(self.judgement.reason)}</p>"
+            + figures_table(figures).to_html()
+            + "".join(f"<p>{escape(line)}</p>" for line in lines)
+        )
+
+
+def figures_table(backtests: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
+    """The main figures as text, with a column for each backtest."""
+    return pd.DataFrame(
+        {
+            heading: {
+                "From": str(metrics["start"])[:10],
+                "To": str(metrics["end"])[:10],
+                **{name: format(metrics[key], form) for key, (name, form) in _FIGURES.items()},
+            }
+            for heading, metrics in backtests.items()
+        }
+    )
+
+
+def shortlist(names: list[str], limit: int = 20) -> str:
+    """The first names, and how many follow."""
+    more = f" and {len(names) - limit} more" if len(names) > limit else ""
+    return ", ".join(map(str, names[:limit])) + more
+
+
+def worded_parameters(parameters: Mapping[str, Any]) -> str:
+    """Parameters on one line."""
+    shown = {k: f"{v:g}" if isinstance(v, float) else v for k, v in parameters.items()}
+    return ", ".join(f"{name}={value}" for name, value in shown.items()) or "none"

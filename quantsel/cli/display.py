@@ -1,0 +1,114 @@
+"""Print results. Names are the user's text, so nothing here is read as markup or escapes."""
+
+import re
+from collections.abc import Iterable
+from typing import Any
+
+import pandas as pd
+from rich import box
+from rich.console import Console
+from rich.table import Table
+from rich.text import Text
+
+from quantsel.output import json_text
+from quantsel.result import HEADINGS, RunResult, figures_table, shortlist, worded_parameters
+
+MAX_ROWS = 20
+_VERDICT_STYLES = {"edge": "bold green", "inconclusive": "bold yellow", "no edge": "bold red"}
+_CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
+
+
+def say(*parts: str | tuple[str, str]) -> None:
+    """Print one line. A (text, style) pair is styled."""
+    pairs = [(part, "") if isinstance(part, str) else part for part in parts]
+    Console().print(Text.assemble(*(_text(*pair) for pair in pairs)), soft_wrap=True)
+
+
+def show_json(data: Any) -> None:
+    print(json_text(data))
+
+
+def show_notes(notes: Iterable[str]) -> None:
+    notes = list(notes)
+    for note in notes[:5]:
+        say(("Note: ", "yellow"), note)
+    if len(notes) > 5:
+        say(f"... and {len(notes) - 5} more notes.")
+
+
+def show_table(frame: pd.DataFrame, limit: int | None = MAX_ROWS) -> None:
+    """Print a table and its index, cut to `limit` rows."""
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    shown = frame.iloc[:limit].rename_axis([name or "" for name in frame.index.names])
+    shown = shown.reset_index(allow_duplicates=True)
+    for name, column in shown.items():
+        numeric = column.map(_cell).str.contains(r"^(?:[-+<]?\d|$)").all()
+        table.add_column(_text(str(name)), justify="right" if numeric else "left", overflow="fold")
+    for row in shown.itertuples(index=False):
+        table.add_row(*(_text(_cell(value)) for value in row))
+    console = Console()
+    # A pipe has no width, and a row that is folded there cannot be searched.
+    (console if console.is_terminal else Console(width=10_000)).print(table)
+    if len(frame) > len(shown):
+        say(f"... and {len(frame) - len(shown)} more.")
+    say()
+
+
+def show_screen(summary: pd.DataFrame) -> None:
+    """Print the decisions: those that were not rejected, or else the nearest misses."""
+    counts = summary["status"].value_counts()
+    statuses = ("confirmed", "tentative", "rejected")
+    tally = ", ".join(f"{counts.get(status, 0)} {status}" for status in statuses)
+    say((f"Screened {len(summary)} features in-sample: ", "bold"), f"{tally}.")
+    found = summary[summary["status"] != "rejected"]
+    columns = ["status", "p_value", "confirmed_share", "description"]
+    show_table((found if len(found) else summary.head(3)).filter(columns))
+
+
+def show_run(result: RunResult) -> None:
+    latest, windows = result.windows[-1], len(result.windows)
+    if windows > 1:
+        _show_windows(result)
+        say((f"Latest of {windows} windows", "bold"))
+    elif latest.evidence is not None:
+        show_screen(result.selection.drop(columns="confirmed_share"))
+    say(latest.basis_note)
+    if windows > 1 and latest.basis in ("confirmed", "tentative"):
+        say(shortlist(latest.features))
+    count = len(latest.search.candidates)
+    say(
+        f"Strategy {result.config['strategy']['name']}: {worded_parameters(result.parameters)} "
+        f"(chosen in-sample among {count} candidate{'s' * (count > 1)})."
+    )
+    say()
+    show_table(figures_table({HEADINGS[k]: one.metrics for k, one in result.performances.items()}))
+    show_notes(result.notes)
+    show_verdict(result.verdict, result.judgement.reason)
+
+
+def show_verdict(verdict: str, reason: str) -> None:
+    say((f"Verdict: {verdict}. ", _VERDICT_STYLES[verdict]), reason)
+
+
+def _show_windows(result: RunResult) -> None:
+    if result.stability.empty:
+        return
+    confirmed = (result.stability == "confirmed").sum(axis=1)
+    bases = pd.Series([window.basis for window in result.windows]).value_counts()
+    tally = ", ".join(f"{basis} features in {count}" for basis, count in bases.items())
+    say(
+        (f"Screened in-sample in each of {len(result.windows)} windows. ", "bold"), f"Used {tally}."
+    )
+    if confirmed.any():
+        table = confirmed[confirmed > 0].to_frame("windows confirmed")
+        show_table(table.assign(description=table.index.map(result.descriptions)), 10)
+
+
+def _cell(value: Any) -> str:
+    if pd.api.types.is_scalar(value) and pd.isna(value):
+        return ""
+    return f"{value:.3g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
+
+
+def _text(text: str, style: str = "") -> Text:
+    return Text(_CONTROLS.sub(" ", text), style)

@@ -1,0 +1,114 @@
+"""Turn a config into loaded, checked objects before any price is read."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from quantsel.config import Config
+from quantsel.config.sections import Data
+from quantsel.data import download_prices, load_prices, sample_prices
+from quantsel.errors import ConfigError
+from quantsel.features import resolve_options
+from quantsel.labels import KINDS
+from quantsel.optimization import Search
+from quantsel.optimization.space import Space, model_params
+from quantsel.plugins import load_plugin, plugin_file, plugin_sources
+from quantsel.selection import BorutaShap
+from quantsel.trading import Model, Strategy, Terms, load_strategy
+from quantsel.trading.builtin import find_strategy
+
+
+@dataclass(frozen=True)
+class Recipe:
+    """All that one window needs beside its data. `selector` is None for no selection."""
+
+    selector: dict[str, Any] | None
+    model: Model
+    strategy: Strategy
+    terms: Terms
+    search: Search
+    uniqueness: bool
+    compare_all_features: bool
+    seed: int
+
+
+@dataclass(frozen=True)
+class Plan:
+    """A config with its plugins and outside tables loaded, so that a worker needs no files.
+
+    Attributes
+    ----------
+    features, label
+        The options of `build_features` and `build_labels`.
+    rule
+        The strategy that the config names, if it names one.
+    code
+        For each plugin file, its source and that of the neighbours it imports.
+    """
+
+    config: Config
+    features: dict[str, Any]
+    label: dict[str, Any]
+    rule: Strategy | None
+    code: dict[str, dict[str, bytes]]
+
+    def recipe(self, panel: bool) -> Recipe:
+        """The checked settings for one symbol's prices, or for a panel's."""
+        config, kind = self.config, self.label["kind"]
+        kind = kind if isinstance(kind, str) else "user"
+        strategy = load_strategy(self.rule, params=config.strategy.params, kind=kind, panel=panel)
+        search, model = Search(**config.optimize.options()), Model(**config.model.options())
+        search.check(strategy)
+        model.with_params(model_params({a.name: a.values[0] for a in Space(search, strategy).axes}))
+        return Recipe(
+            selector=config.selection.options() if config.selection else None,
+            model=model,
+            strategy=strategy,
+            terms=Terms(**config.backtest.options()),
+            search=search,
+            uniqueness=config.label.uniqueness,
+            compare_all_features=config.compare_all_features,
+            seed=config.seed,
+        )
+
+
+def prepare(config: Config) -> Plan:
+    """Load what the config names, and refuse whatever is wrong regardless of the prices."""
+    if config.selection:
+        BorutaShap(**config.selection.options()).check_settings()
+    label = config.label.options("uniqueness")
+    if not callable(label["kind"]) and label["kind"] not in KINDS:
+        label["kind"] = load_plugin(label["kind"], "label", builtins=KINDS)
+    if isinstance(label["benchmark"], str) and Path(label["benchmark"]).is_absolute():
+        label["benchmark"] = load_prices(label["benchmark"])
+    name = config.strategy.name
+    plan = Plan(
+        config=config,
+        features=resolve_options(**config.features.options()),
+        label=label,
+        rule=None if name is None else find_strategy(name),
+        code={
+            str(file): {
+                source.relative_to(file.parent).as_posix(): source.read_bytes()
+                for source in plugin_sources(spec, kind)
+            }
+            for kind, spec in config.plugin_specs()
+            if (file := plugin_file(spec))
+        },
+    )
+    # The default strategy for excess returns is not known until the symbols have been counted.
+    if name is not None or label["kind"] != "excess_return":
+        plan.recipe(panel=not config.universe)
+    return plan
+
+
+def read_prices(data: Data | None, **changes: Any) -> pd.DataFrame:
+    """The prices that a config's data section stands for."""
+    if data is None:
+        raise ConfigError("the config has no data section; add one such as 'data: {path: spy.csv}'")
+    options = data.source_options() | changes
+    if data.source == "symbols":
+        return download_prices(**options)
+    return load_prices(data.path or sample_prices(data.sample), **options)

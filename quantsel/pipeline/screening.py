@@ -1,0 +1,151 @@
+"""Export, audit and screen features without a backtest."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from quantsel.config import Config
+from quantsel.config.derive import settings_of
+from quantsel.config.loading import checked
+from quantsel.data import read_table
+from quantsel.errors import ConfigError, DataError, LookAheadError, unknown
+from quantsel.features import audit_features, build_features, flag_suspects
+from quantsel.labels import build_labels
+from quantsel.output import FORMAT_VERSION, SUMMARY, new_folder, write_csv, write_json
+from quantsel.pipeline.plan import prepare, read_prices
+from quantsel.progress import step
+from quantsel.selection import BorutaShap
+from quantsel.selection.evidence import Evidence
+from quantsel.trading import audit_strategy
+
+_Reading = settings_of(read_table)
+_Selector = settings_of(BorutaShap, skip=("estimator", "cv", "verbose", "random_state", "horizon"))
+
+
+class _TableSettings(_Reading, _Selector):
+    """How to read a table and how to screen it."""
+
+
+@dataclass(frozen=True)
+class Screen:
+    """The screen of a table. `suspects` are columns that predict the label implausibly well."""
+
+    title: str
+    evidence: Evidence
+    suspects: pd.DataFrame
+    settings: dict[str, Any]
+    table_notes: tuple[str, ...]
+
+    @property
+    def decisions(self) -> pd.DataFrame:
+        """The selector's summary, with the suspects marked."""
+        summary = self.evidence.summary
+        return summary.assign(suspect=summary.index.isin(self.suspects.index))
+
+    @property
+    def notes(self) -> list[str]:
+        leaks = [f"{name} may be a leak: {why}" for name, why in self.suspects["reason"].items()]
+        return [*leaks, *self.table_notes]
+
+    def summary(self) -> dict[str, Any]:
+        """The screen as summary.json holds it."""
+        table = self.decisions
+        return {
+            "format_version": FORMAT_VERSION,
+            "kind": "screen",
+            "selected": list(table.index[table["selected"]]),
+            **{
+                status: list(table.index[table["status"] == status])
+                for status in ("confirmed", "tentative", "rejected")
+            },
+            "suspects": list(self.suspects.index),
+            "notes": self.notes,
+            "settings": self.settings,
+        }
+
+    def save(self, folder: str | Path, overwrite: bool = False) -> None:
+        """Write the decisions and the page of plots."""
+        from quantsel.report import render_selection
+
+        page = render_selection(self.evidence, title=self.title, notes=self.notes)
+        with new_folder(folder, overwrite) as new:
+            (new / "report.html").write_text(page, encoding="utf-8")
+            write_csv(self.decisions, new / "selection.csv")
+            write_json(self.summary(), new / SUMMARY)
+
+
+def feature_table(config: Config, with_label: bool = False) -> pd.DataFrame:
+    """The config's features on its prices, and its label if asked."""
+    plan, prices = prepare(config), read_prices(config.data)
+    table = build_features(prices, **plan.features)
+    if not with_label:
+        return table
+    if "label" in table:
+        raise ConfigError("a feature is already named 'label'; give it another name")
+    return pd.concat([table, build_labels(prices, **plan.label).values.rename("label")], axis=1)
+
+
+def audit(config: Config) -> pd.DataFrame:
+    """Every feature of the config that looks ahead, and its strategy or label if they do."""
+    plan, prices = prepare(config), read_prices(config.data)
+    found = audit_features(prices, **plan.features)
+    checks = {}
+    if callable(plan.label["kind"]):
+        checks["(label)"] = lambda: build_labels(prices, **plan.label)
+    if plan.rule is not None and not plan.rule.builtin:
+        rule = plan.rule.with_params(config.strategy.params or {})
+        noise = np.random.default_rng(config.seed).normal(0, 0.2, len(prices))
+        forecasts = 0.2 * np.exp(noise) if config.label.kind == "volatility" else noise
+        checks["(strategy)"] = lambda: audit_strategy(
+            rule, pd.Series(forecasts, prices.index), prices
+        )
+    for name, check in checks.items():
+        try:
+            check()
+        except LookAheadError as leak:
+            found = found.astype(object)
+            found.loc[name] = [None, None, str(leak)]
+    return found
+
+
+def audit_table(path: Path, target: str, overrides: Sequence[str] = ()) -> pd.DataFrame:
+    """The columns of a finished table that predict its label implausibly well."""
+    X, y = _read(path, target, (), checked(_Reading, {}, overrides).options())
+    return flag_suspects(X, y)
+
+
+def screen_table(
+    path: Path,
+    target: str,
+    drop: Sequence[str] = (),
+    overrides: Sequence[str] = (),
+    horizon: int | None = None,
+    seed: int = 0,
+) -> Screen:
+    """Run the selector on a finished table. `overrides` set its options and the reader's."""
+    settings = checked(_TableSettings, {}, overrides)
+    X, y = _read(path, target, drop, settings.options(*_Selector.model_fields))
+    options = settings.options(*_Reading.model_fields) | {"horizon": horizon, "random_state": seed}
+    notes = X.attrs.pop("notes", ())
+    selector = BorutaShap(**options).fit(X, y)
+    with step("Looking for leaks"):
+        suspects = flag_suspects(X, y)
+    return Screen(f"{path.name}: {target}", selector.evidence_, suspects, options, notes)
+
+
+def _read(
+    path: Path, target: str, drop: Sequence[str], options: dict[str, Any]
+) -> tuple[pd.DataFrame, pd.Series]:
+    with step("Reading the table"):
+        table = read_table(path, **options)
+    for name in (target, *drop):
+        if name not in table:
+            raise DataError(f"{path}: {unknown('column', name, table.columns)}")
+    X = table.drop(columns=[target, *drop])
+    if X.columns.empty:
+        raise DataError(f"{path} has no feature beside the target {target!r}")
+    return X, table[target]

@@ -1,0 +1,103 @@
+"""The whole pipeline on given prices: features, labels, windows, and the verdict."""
+
+import hashlib
+import platform
+from typing import Any
+
+import pandas as pd
+
+from quantsel.config import Config
+from quantsel.errors import ConfigError, unknown
+from quantsel.features import build_features, describe
+from quantsel.jobs import executor
+from quantsel.jobs.identity import libraries
+from quantsel.labels import Labels, build_labels
+from quantsel.optimization import judge
+from quantsel.panel import is_panel, row_name
+from quantsel.pipeline.plan import Plan, Recipe
+from quantsel.pipeline.window import Outcome, Table, as_jobs, run_window
+from quantsel.progress import step
+from quantsel.result import RunResult, Window
+from quantsel.splits import Split, time_split, walk_forward
+from quantsel.trading import evaluate
+
+_LIBRARIES = "arch numba numpy optuna pandas scikit_learn scipy shap ta ta_lib vectorbt xgboost"
+
+
+def run_prices(prices: pd.DataFrame, plan: Plan) -> RunResult:
+    """Run a plan on prices as `load_prices` returns them."""
+    config, recipe = plan.config, plan.recipe(is_panel(prices.index))
+    notes = tuple(prices.attrs.get("notes", ()))
+    bars = prices.copy(deep=False)
+    bars.attrs = {}  # pandas would deep-copy the notes at every step
+    labels = build_labels(bars, **plan.label)
+    splits = _splits(bars.index, labels, config)
+    features = build_features(bars, **plan.features)
+    for name in (recipe.selector or {}).get("always_keep") or ():
+        if name not in features:
+            raise ConfigError(f"selection.always_keep: {unknown('feature', name, features)}")
+    outcomes = _run_windows(splits, Table(bars, features, labels), recipe, config)
+
+    windows = tuple(outcome.window for outcome in outcomes)
+    weights = pd.concat([outcome.weights for outcome in outcomes])
+    unscreened = [o.all_features_weights for o in outcomes if o.all_features_weights is not None]
+    with step("Judging the unseen data"):
+        judgement = judge(bars, weights, [window.search for window in windows], recipe.terms)
+    settings = config.resolved()
+    settings["strategy"]["name"] = settings["strategy"]["name"] or recipe.strategy.name
+    return RunResult(
+        config=settings,
+        prices=prices,
+        descriptions={name: describe(name) for name in features},
+        windows=windows,
+        forecasts=pd.concat([outcome.forecasts for outcome in outcomes]),
+        weights=weights,
+        judgement=judgement,
+        in_sample=evaluate(bars, windows[0].search.weights, recipe.terms),
+        all_features=evaluate(bars, pd.concat(unscreened), recipe.terms) if unscreened else None,
+        notes=(*notes, *_search_notes(windows)),
+        provenance=provenance(prices, config.seed),
+        code=plan.code,
+    )
+
+
+def _splits(index: pd.Index, labels: Labels, config: Config) -> list[Split]:
+    if config.walk_forward:
+        return walk_forward(index, **config.walk_forward.options(), end_time=labels.end_time)
+    return [time_split(index, **config.split.options(), end_time=labels.end_time)]
+
+
+def _run_windows(
+    splits: list[Split], table: Table, recipe: Recipe, config: Config
+) -> list[Outcome]:
+    """Several windows are a job each. A lone one stays here and sends out its model settings."""
+    with executor(**config.jobs.options()) as pool:
+        if len(splits) == 1:
+            return [run_window(splits[0], table, recipe, as_jobs(pool))]
+        jobs = {f"window {number}": split for number, split in enumerate(splits, 1)}
+        return list(pool.map(run_window, jobs, table, recipe, description="Windows").values())
+
+
+def _search_notes(windows: tuple[Window, ...]) -> list[str]:
+    failed = [window for window in windows if not window.search.found]
+    if len(windows) == 1 or not failed:
+        return [window.search.note for window in failed]
+    return [
+        f"In {len(failed)} of {len(windows)} windows no candidate traded enough to be chosen. "
+        f"The first is tested from {row_name(failed[0].test_start)}: {failed[0].search.note}"
+    ]
+
+
+def provenance(prices: pd.DataFrame, seed: int) -> dict[str, Any]:
+    """What it takes to tell whether two runs had the same inputs."""
+    rows = pd.util.hash_pandas_object(prices).to_numpy()
+    installed = libraries()
+    return {
+        "data_sha256": hashlib.sha256(rows.tobytes()).hexdigest(),
+        "rows": len(prices),
+        "seed": seed,
+        "versions": {
+            "python": platform.python_version(),
+            **{name: installed.get(name) for name in ("quantsel", *_LIBRARIES.split())},
+        },
+    }
