@@ -14,6 +14,8 @@ _MISSING = (
 MISSING = frozenset(form for word in _MISSING for form in (word, word.lower(), word.upper()))
 
 CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]\.?m\.?)?\b.{0,20}", re.IGNORECASE)
+_LETTER = re.compile(r"\d[a-df-zA-DF-Z]+$")
+_TOP = 10
 _WORD = r"[^\W\d]{3,12}\.?"
 _DATE = re.compile(
     rf"""({_WORD},?\s)?(
@@ -55,9 +57,14 @@ def first_data_row(rows: list[list[str]], width: int) -> int:
     valued = [
         i for i, count in enumerate(counts) if count["date"] + count["number"] > count["word"]
     ]
+    for i in valued:  # 1d and 3M are names above a column that has no such suffixes
+        if not any(_LETTER.search("".join(row[i : i + 1])) for row in rows[len(rows) // 2 :]):
+            for row, row_kinds in zip(rows[:_TOP], kinds, strict=False):
+                if row_kinds[i : i + 1] == ["number"] and _LETTER.search(row[i]):
+                    row_kinds[i] = "word"
     if not valued:  # all text, so the first full row can only be the header
         return kinds.index(full[0]) + 1 if full else len(rows)
-    dated = [i for i in valued if counts[i]["date"] > counts[i]["number"]]
+    dated = [i for i in valued if 2 * counts[i]["date"] > counts[i].total()]
 
     def values_in(position: int) -> int:
         """How many values a data row holds, or -1 for a row that belongs to the header."""
@@ -71,8 +78,9 @@ def first_data_row(rows: list[list[str]], width: int) -> int:
             return values if row[dated[0]] == "date" else -1
         # pandas names the columns of a bare array 0, 1, 2 ...
         numbers = cells[1:] if not cells[0] else cells
-        if position == 0 and width > 2 and numbers == [str(i) for i in range(len(numbers))]:
-            return -1
+        if position == 0 and numbers == [str(i) for i in range(len(numbers))]:
+            whole = all(cell.isdigit() for row in rows for cell in row)
+            return values if whole and width < 3 else -1
         return values if values > words and row[valued[0]] != "word" else -1
 
     enough = min(2, len(valued))

@@ -155,7 +155,7 @@ def _report_calendar(bars: Bars, follows: np.ndarray) -> None:
     thinning = max(len(steps) // 5000, 1) | 1
     sample = steps[::thinning][follows[::thinning]]
     usual = np.median(sample if len(sample) else steps[follows])
-    weekdays = np.bincount(pd.DatetimeIndex(times[::thinning]).weekday, minlength=7)
+    weekdays = np.bincount(pd.DatetimeIndex(times[::thinning]).day_of_week, minlength=7)
     always_open = weekdays[5] > 0.1 * weekdays.sum()
     # Nights, weekends and holidays are not gaps.
     longest = 1.5 * usual if always_open else max(2.5 * usual, 6 * _DAY)

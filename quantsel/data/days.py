@@ -16,7 +16,7 @@ _MONTHS = {name: number for number, name in enumerate(_ENGLISH.split(), 1)}
 _FILLERS = {"st", "nd", "rd", "th", "de", "of", "m", "г", "年", "月", "日", "년", "월", "일"}  # noqa: RUF001
 _TOKEN = re.compile(r"\d+|[^\W\d_]+")
 _FIRST_YEAR, _LAST_YEAR = 1678, 2261  # what nanosecond stamps can hold
-_ORDERS = ("dmy", "mdy", "ymd")
+_ORDERS: tuple[str, ...] = ("dmy", "mdy", "ymd")
 
 
 @cache
@@ -106,11 +106,11 @@ def read_days(sheet: Sheet, texts: pd.Series) -> np.ndarray:
         for order in _ORDERS
     }
     unread = {order: int(np.isnan(numbers).sum()) for order, numbers in days.items()}
-    wanted = sheet.dialect.date_order
+    wanted: str | None = sheet.dialect.date_order
     # A leading four-digit year leaves no doubt, so one setting can serve a folder of mixed files.
     if wanted and unread[wanted] and not unread["ymd"] and re.match(r"\d{4}", distinct[0]):
         wanted = None
-    best = wanted or min(_ORDERS, key=unread.__getitem__)
+    best: str = wanted or min(_ORDERS, key=unread.__getitem__)
     hint = "set date_format" if unread[best] == len(distinct) else f"the others are {best}"
     sheet.refuse(texts, np.isnan(days[best])[codes], f"is not a date; {hint}")
     if not wanted:

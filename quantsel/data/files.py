@@ -1,7 +1,6 @@
 """Turn a file or a frame into a sheet of cells."""
 
 import csv
-import datetime as dt
 import glob
 import io
 import lzma
@@ -23,13 +22,13 @@ from pyarrow import csv as arrow_csv
 
 from quantsel.data.cells import MISSING, first_data_row, kind_of, usual_width
 from quantsel.data.sheet import Dialect, Sheet
-from quantsel.errors import DataError, QuantselError, unknown
+from quantsel.data.workbooks import WORKBOOKS, workbook_as_csv
+from quantsel.errors import DataError, QuantselError
 
 _TEXT = {".csv", ".tsv", ".txt", ".tab", ".dat"}
 _PACKED = {".gz", ".bz2", ".xz", ".zip"}
-_WORKBOOKS = {".xlsx", ".xlsm", ".xlsb", ".xls", ".ods"}
 _COLUMNAR = {".parquet": pd.read_parquet, ".pq": pd.read_parquet, ".feather": pd.read_feather}
-_SUFFIXES = _TEXT | _PACKED | _WORKBOOKS | set(_COLUMNAR)
+_SUFFIXES = _TEXT | _PACKED | WORKBOOKS | set(_COLUMNAR)
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 2**20
 # Digits that a float holds exactly and whose leading zeros, as in a ticker, do not matter.
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d*)?([eE][-+]?\d+)?")
@@ -77,8 +76,8 @@ def read_sheet(path: Path, dialect: Dialect) -> Sheet:
     try:
         if suffix in _COLUMNAR:
             return frame_sheet(_COLUMNAR[suffix](path), path.name, dialect)
-        if suffix in _WORKBOOKS:
-            text = _workbook_as_csv(path, dialect.sheet)
+        if suffix in WORKBOOKS:
+            text = workbook_as_csv(path, dialect.sheet)
             sheet = _text_sheet(text, path.name, replace(dialect, separator=","))
             return replace(sheet, row_word="row")
         return _text_sheet(path, path.name, dialect)
@@ -115,36 +114,6 @@ def frame_sheet(frame: pd.DataFrame, name: str, dialect: Dialect) -> Sheet:
     return Sheet(name, body, header, dialect, row_word="row", notes=[*frame.attrs.get("notes", ())])
 
 
-def _workbook_as_csv(path: Path, wanted: str | int | None) -> str:
-    """Write a worksheet out as text, so that its titles and typed-in cells get the same care."""
-    from python_calamine import CalamineError, CalamineWorkbook
-
-    def spell(cell: Any) -> Any:
-        if isinstance(cell, float):  # a fourth decimal keeps 1.234 from looking like thousands
-            return f"{cell:.0f}" if cell.is_integer() else re.sub(r"\.\d{3}$", r"\g<0>0", str(cell))
-        return cell.isoformat() if isinstance(cell, dt.date | dt.time) else cell
-
-    try:
-        with CalamineWorkbook.from_path(path) as book:
-            sheets = {name: book.get_sheet_by_name(name) for name in book.sheet_names}
-    except CalamineError as error:
-        raise DataError(f"cannot read {path} as a workbook: {error}") from error
-    names = list(sheets)
-    if wanted is None:
-        tables = [name for name in names if sheets[name].height > 2 and sheets[name].width > 1]
-        if len(tables) > 1:
-            raise DataError(f"{path.name} has tables on sheets {tables}; choose one with sheet")
-        wanted = (tables or names)[0]
-    elif isinstance(wanted, int) and 0 <= wanted < len(names):
-        wanted = names[wanted]
-    if str(wanted) not in sheets:
-        raise DataError(f"{path.name}: {unknown('sheet', wanted, names)}")
-    text = io.StringIO()
-    rows = sheets[str(wanted)].to_python(skip_empty_area=False)
-    csv.writer(text).writerows(map(spell, row) for row in rows)
-    return text.getvalue()
-
-
 def _open(source: Path | str, dialect: Dialect) -> Any:
     if isinstance(source, str):
         return get_handle(io.StringIO(source, newline=""), "r")
@@ -168,14 +137,11 @@ def _text_sheet(source: Path | str, name: str, dialect: Dialect) -> Sheet:
     header = {}
     for line, row in numbered[:first]:
         cells = [cell.strip() for cell in row]
-        if (
-            len(cells) == width - 1
-            and re.fullmatch(r'".*"', head[line - 1].strip())
-            and rows[first][-1]
-        ):
+        quoted = all(head[n - 1].startswith('"') for n in (line, numbered[first][0]))
+        if quoted and len(cells) == width - 1 and rows[first][-1]:
             cells.insert(0, "")  # R writes no name above its row names
         if any(cells):
-            header[line] = cells + [""] * (width - len(cells))
+            header[line] = cells
     skip = numbered[first - 1][0] if first else 0
     sheet = Sheet(name, pd.DataFrame(), header, dialect, separator)
     sample = [row for row in rows[first:] if len(row) == width]
@@ -239,7 +205,11 @@ def _read_typed(sheet: Sheet, source: Path | str, sample: list[list[str]], skip:
     cells = "\n".join(cell for column in columns for cell in column)
     # 1.234 may be a thousand, unless commas separate the fields or another cell rules it out.
     point_is_decimal = sheet.separator == "," or re.search(r"(?m)^\d+\.(\d\d?|\d{4,})$", cells)
-    plain = point_is_decimal and not re.search(r"\d,\d", cells) and dialect.decimal != ","
+    plain = (
+        point_is_decimal
+        and not re.search(r"\d,\d|\d\.\d{3}\.\d{3}", cells)
+        and dialect.decimal != ","
+    )
     if not (plain and columns and dialect.encoding == "utf-8-sig") or dialect.date_format:
         return False
 

@@ -14,40 +14,40 @@ from quantsel.data.sheet import Sheet
 from quantsel.data.stamps import read_stamps
 from quantsel.errors import ConfigError, DataError, unknown
 
+_KEYS = {"time", "clock", "symbol"}
 _LONGEST_FOOTER = 20
 
 
 def take_names(sheet: Sheet, *, prices: bool) -> None:
     """Move the line that names the columns from `sheet.header` to `sheet.names`."""
     width = sheet.body.shape[1]
+    written = sheet.header
+    sheet.header = {line: (row + [""] * width)[:width] for line, row in written.items()}
 
-    def merit(line: int) -> tuple[int, int]:
+    def merit(line: int) -> tuple[int, int, bool]:
         row = sheet.header[line]
-        distinct = len(set(row[:width]) - {""})
-        roles = len(find_roles(row).keys() - {"time", "clock", "symbol"}) if prices else 0
-        return (roles if roles > 1 or "Price" not in row[:1] else 0), distinct
+        roles = find_roles(row)
+        # yfinance labels its line of fields "Price", which is not itself a field.
+        fields = find_roles(row[1:] if row[0] == "Price" else row).keys() - _KEYS
+        return len(fields) * prices, len(set(row) - {""}), "time" in roles
 
-    def spans(row: list[str]) -> bool:
-        """A title fills only the first cell, and a line of prose runs past the last."""
-        return (width == 1 or any(row[1:])) and not any(row[width:])
-
-    lines = [line for line, row in sheet.header.items() if spans(row)]
-    # Export details such as "Symbol,AAPL" stand above the header, which is the first to name time.
-    timed = [line for line in lines if "time" in find_roles(sheet.header[line][:width])]
-    line = max(lines, key=lambda line: (*merit(line), line in timed), default=None)
+    # A title fills only the first cell, or repeats it across merged ones.
+    lines = [n for n, row in sheet.header.items() if width == 1 or set(row[1:]) - {"", row[0]}]
+    lines = lines or [n for n, row in written.items() if len(row) == width and all(row)]
+    line = max(lines, key=merit, default=None)
     for other, row in sheet.header.items():
-        numbers = sum(kind_of(cell) == "number" for cell in row)
-        below = line is None or other > line
-        if below and any(row[width:]) and len(find_roles(row)) > 1:
-            raise DataError(f"{sheet.place(other)} names {len(row)} columns, but rows have {width}")
-        if 2 * numbers >= max(width, 2) and other > 0 and "symbol" not in find_roles(row[:1]):
-            unnamed = (
-                other == line and not timed and prices and row[0] and len(find_roles(row)) == 0
-            )
-            if unnamed or (below and other != line):
+        kinds = [kind_of(cell) for cell in row]
+        if other > 0 and "symbol" not in find_roles(row[:1]) and "number" in kinds:
+            counted = other == line and row[0] and not find_roles(row) and "word" not in kinds[1:]
+            if (counted and prices) or (line is not None and other > line):
                 raise DataError(f"{sheet.place(other)} is neither header nor data: {row[:6]}")
-    if line is not None:
-        sheet.names = sheet.header.pop(line)[:width]
+    if line is None:
+        return
+    named = len(written[line])
+    unnamed = (text_of(sheet.body[p]).notna().any() for p in range(named, width))
+    if any(written[line][width:]) or any(unnamed):
+        raise DataError(f"{sheet.place(line)} names {named} columns, but the rows have {width}")
+    sheet.names = sheet.header.pop(line)
 
 
 def locate(sheet: Sheet, column: str | int) -> int:
@@ -101,8 +101,13 @@ def time_columns(sheet: Sheet, roles: Mapping[str, list[int]]) -> tuple[int | No
     time = next(iter(named), None)
     if time is None:
         time = next((p for p in positions if holds_dates(sheet, p)), None)
-    if time is not None and time + 1 in positions and holds_clock(sheet, time + 1, packed=False):
-        clocks.append(time + 1)
+    if time is None:
+        return None, None
+    # Bare numbers are times of day only where the dates need them.
+    if clocks and sheet.body[time].is_unique:
+        clocks = []
+    beside = [p for p in (*roles.get("clock", []), time + 1) if p in positions]
+    clocks += [p for p in beside if holds_clock(sheet, p, packed=False)]
     return time, next((p for p in clocks if p != time), None)
 
 
@@ -134,11 +139,11 @@ def take_stamps(sheet: Sheet, time: int, clock: int | None) -> pd.Series:
     return read_stamps(sheet, time, clock)
 
 
-def read_symbols(sheet: Sheet, position: int) -> pd.Series:
+def read_symbols(sheet: Sheet, position: int, needed: pd.Series | bool = True) -> pd.Series:
     """Symbols as text. "NA" and "NULL" are tickers here, and only an empty cell is missing."""
     cells = sheet.body[position]
     if cells.dtype.kind == "f":
         cells = cells.astype("str").str.removesuffix(".0")
     symbols = cells.astype("str").str.strip().fillna("")
-    sheet.refuse(symbols, symbols == "", "is not a symbol")
-    return symbols
+    sheet.refuse(symbols, (symbols == "") & needed, "is not a symbol")
+    return symbols.mask(symbols == "").ffill().bfill().fillna("")

@@ -36,7 +36,7 @@ def read_bars(sheet: Sheet, columns: Mapping[str, str | int | None]) -> pd.DataF
     elif sheet.names:
         groups = _named_groups(sheet, roles, spare, numbers)
     else:
-        roles = _override(sheet, _roles_by_position(sheet, spare, numbers), columns)
+        roles = _override(sheet, _roles_by_position(sheet, spare, numbers, stamps), columns)
         groups = {"": roles}
     frames = []
     for symbol, group in groups.items():
@@ -47,18 +47,11 @@ def read_bars(sheet: Sheet, columns: Mapping[str, str | int | None]) -> pd.DataF
             if bars.empty:
                 sheet.notes.append(f"{sheet.name}: {symbol} has no prices and is left out")
         elif "symbol" in roles:
-            bars["symbol"] = _symbols(sheet, roles["symbol"][0], bars["close"].notna())
+            bars["symbol"] = header.read_symbols(sheet, roles["symbol"][0], bars["close"].notna())
         elif symbol:
             bars["symbol"] = symbol
         frames.append(bars)
     return frames[0] if len(frames) == 1 else pd.concat(frames)
-
-
-def _symbols(sheet: Sheet, position: int, priced: pd.Series) -> pd.Series:
-    whole, sheet.body = sheet.body, sheet.body[priced]
-    symbols = header.read_symbols(sheet, position)
-    sheet.body = whole
-    return symbols.reindex(whole.index).ffill().bfill()
 
 
 def _override(sheet: Sheet, roles: Roles, columns: Mapping[str, str | int | None]) -> Roles:
@@ -144,7 +137,7 @@ def _named_groups(
     if len(others) == 1 and roles.keys() & set(_VALUES) <= {"volume"}:
         return {"": roles | {"close": others}}
     # LOW and OPEN are tickers too, when they stand among many others.
-    tickers = all(names[p].isupper() for p in claimed) and 2 * len(claimed) < len(others)
+    tickers = all(names[p].isupper() for p in claimed) and len(claimed) < len(others)
     if closes or "symbol" in roles or not others or (claimed and not tickers):
         return {"": roles}
     _refuse_unnamed_bars(sheet, valued, numbers)
@@ -176,8 +169,8 @@ def _range_columns(values: np.ndarray) -> tuple[int, int] | None:
     bottoms = (values == values.min(axis=1, keepdims=True)).mean(axis=0)
     if min(tops[1], bottoms[2]) > 0.75:
         return 1, 2
-    found = min(tops.max(), bottoms.max()) > 0.9
-    return (int(tops.argmax()), int(bottoms.argmin())) if found else None
+    found = min(tops.max(), bottoms.max()) > 0.9 and tops.argmax() != bottoms.argmax()
+    return (int(tops.argmax()), int(bottoms.argmax())) if found else None
 
 
 def _refuse_unnamed_bars(sheet: Sheet, valued: list[int], numbers: NumberReader) -> None:
@@ -196,11 +189,13 @@ def _refuse_unnamed_bars(sheet: Sheet, valued: list[int], numbers: NumberReader)
                 )
 
 
-def _roles_by_position(sheet: Sheet, spare: list[int], numbers: NumberReader) -> Roles:
+def _roles_by_position(
+    sheet: Sheet, spare: list[int], numbers: NumberReader, stamps: pd.Series
+) -> Roles:
     """With no header: a close alone, or four prices and a volume, if their values bear that out."""
     filled = [p for p in spare if sheet.body[p].notna().any() and (sheet.body[p] != "").any()]
     valued = [p for p in filled if numbers.holds_numbers(p)]
-    roles = {"symbol": [p] for p in filled[:1] if p not in valued}
+    roles = {"symbol": filled[:1]} if filled[:1] != valued[:1] else {}
     if len(valued) == 1:
         return roles | {"close": valued}
     unclear = DataError(
@@ -209,10 +204,14 @@ def _roles_by_position(sheet: Sheet, spare: list[int], numbers: NumberReader) ->
     )
     if len(valued) < 4:
         raise unclear
-    table = np.column_stack([numbers.read(p) for p in valued[:5]])
+    table = np.column_stack([numbers.read(p) for p in valued[:5]])[stamps.argsort()]
     if (bounds := _range_columns(table[:, :4])) is None:
         raise unclear
     first, last = (i for i in range(4) if i not in bounds)
+    opens, closes = table[:, first], table[:, last]
+    overnight, two_bars = np.abs(opens[1:] - closes[:-1]), np.abs(closes[1:] - opens[:-1])
+    if len(table) > 20 and (overnight > two_bars).sum() > 1.5 * (overnight < two_bars).sum() + 5:
+        raise unclear  # the close comes before the open
     with np.errstate(all="ignore"):
         fifth = np.abs(np.diff(np.log(table[:, 4:] / table[:, [last]]), axis=0))
     fifth = fifth[np.isfinite(fifth)]

@@ -18,9 +18,9 @@ _CURRENCY = (
     r"[A-Z]{0,2}\$|[€£¥₹₩₽₺₿]|zł|kr\.?|Rs\.?"
     r"|USDT?|EUR|GB[PXp]|JPY|CHF|CAD|AUD|CNY|HKD|INR|SEK|NOK|DKK|PLN|BRL"
 )
-_PLAIN = r"[-+]?(\d+\.?\d*|\.\d+)([eE][-+]?\d+)?|[-+]?(?i:inf|infinity)"
-_GROUPED = r"[-+]?[1-9]\d{0,2}([, ]\d{2,3})*[, ]\d{3}(\.\d*)?"  # pairs too, for lakhs
-_EITHER_WAY = r"[-+]?[1-9]\d{0,2}[.,]\d{3}"
+_PLAIN = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[-+]?(?i:inf|infinity)"
+_GROUPED = r"[-+]?[1-9][0-9]{0,2}([, ][0-9]{2,3})*[, ][0-9]{3}(\.[0-9]*)?"  # pairs too, for lakhs
+_EITHER_WAY = r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 
 
 def text_of(cells: pd.Series) -> pd.Series:
@@ -35,7 +35,7 @@ class _Spelling:
     def __init__(self, cells: pd.Series) -> None:
         self.cells = text_of(cells).dropna()
         self.digits, self.powers = self.cells, None
-        if not self.cells.str.fullmatch(r"[-\d.,e]+").all():
+        if not self.cells.str.fullmatch(r"[-0-9.,e]+").all():
             self._strip_decoration()
 
     def _strip_decoration(self) -> None:
@@ -52,7 +52,7 @@ class _Spelling:
         text = text.str.strip()
         self.digits = text.str.replace(_SUFFIX, "", regex=True).str.strip()
         if (scaled := self.digits != text).any():
-            suffixes = text[scaled].str.replace(r"[-+\d.,\s]", "", regex=True).str.lower()
+            suffixes = text[scaled].str.replace(r"[-+0-9.,\s]", "", regex=True).str.lower()
             self.powers = suffixes.map(_POWERS).reindex(text.index).fillna(0).astype(float)
 
     def with_point(self, mark: str) -> pd.Series:

@@ -240,6 +240,6 @@ def _as_prices(bars: checks.Bars) -> pd.DataFrame:
     if bars.has("symbol") and frame["symbol"].nunique() > 1:
         frame = frame.take(np.argsort(bars["time"], kind="stable"))
         index = pd.MultiIndex.from_frame(frame[["time", "symbol"]].astype({"symbol": "str"}))
-    prices = frame.filter(FIELDS).set_axis(index)
+    prices = frame.filter(FIELDS).set_axis(index).copy()  # Arrow lends its memory read-only
     prices.attrs = {"notes": tuple(dict.fromkeys(bars.notes))}
     return prices

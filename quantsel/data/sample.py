@@ -9,10 +9,11 @@ import pandas as pd
 from quantsel.data.prices import load_prices
 from quantsel.errors import ConfigError, unknown
 
+Sample = Literal["nasdaq", "sp500", "indices"]
 _SAMPLES = {"nasdaq": ["nasdaq"], "sp500": ["sp500"], "indices": ["nasdaq", "sp500"]}
 
 
-def sample_prices(name: Literal["nasdaq", "sp500", "indices"] = "nasdaq") -> pd.DataFrame:
+def sample_prices(name: Sample = "nasdaq") -> pd.DataFrame:
     """Daily index bars for 1999-2018, from the files that the `arch` package ships.
 
     Parameters

@@ -1,5 +1,6 @@
 """A table as its source has it, before any column is given a meaning."""
 
+import re
 from dataclasses import dataclass, field
 from typing import Literal
 
@@ -39,6 +40,10 @@ class Dialect:
         except LookupError:
             raise ConfigError(f"unknown encoding {self.encoding!r}; try 'cp1252'") from None
         try:
+            pd.to_datetime([""], format=self.date_format, errors="coerce")
+        except (ValueError, re.error) as error:
+            raise ConfigError(f"date_format: {error}") from None
+        try:
             pd.Timestamp(0, tz=self.timezone)
         except (KeyError, ValueError, OSError):
             raise ConfigError(f"unknown timezone {self.timezone!r}; try 'Europe/Paris'") from None
@@ -50,7 +55,7 @@ class Sheet:
 
     name: str
     body: pd.DataFrame
-    header: dict[int, list[str]]  # the lines above the body, each as wide as the body
+    header: dict[int, list[str]]  # the lines above the body, by number
     dialect: Dialect
     separator: str = ","
     row_word: str = "line"

@@ -24,7 +24,7 @@ _CLOCK = (
     r"(?P<clock>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?|\d{6})\s*(?P<half>[AaPp]\.?[Mm]\b\.?)?\s*"
     r"(?P<zone>[-+A-Za-z].*)?"
 )
-# The day ends in four digits or has separators of its own, so its tail is never taken for a clock.
+_SHORT_CLOCKS = {r"^(\d{8} \d\d)(\d\d)$": r"\1:\2", r"( \d\d?)[- ]?([AP]M)$": r"\1:00 \2"}
 _STAMP = rf"^(?P<day>.{{6,}}?)(?:(?:[\sT,;_]+|-){_CLOCK})?$"
 
 
@@ -76,6 +76,9 @@ def _read_written(sheet: Sheet, cells: pd.Series) -> tuple[np.ndarray, np.ndarra
         return _from_numbers(sheet, texts.astype("int64[pyarrow]").astype("int64"))
     if texts.str.fullmatch(r"-?\d+([.,]\d+)?([eE]\+?\d+)?").all():
         return _from_numbers(sheet, NumberReader(sheet).read(cells.name))
+    for short, full in _SHORT_CLOCKS.items():
+        if re.search(short, texts.iloc[0]):
+            texts = texts.str.replace(short, full, regex=True)
     parts = _extract(texts, _STAMP)
     sheet.refuse(texts, parts["day"].isna(), "is not a date")
     local = read_days(sheet, parts["day"].rename(cells.name)).astype("datetime64[ns]").view("int64")

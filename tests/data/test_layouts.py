@@ -1,0 +1,177 @@
+import pandas as pd
+import pytest
+from pandas.testing import assert_frame_equal
+
+from quantsel.data import load_prices
+from quantsel.errors import ConfigError, DataError
+
+
+@pytest.fixture
+def export(write, bars):
+    """Write the bars with one template for each row, as a vendor would."""
+
+    def export(header, row):
+        rows = [
+            row.format(t=t, o=o, h=h, l=low, c=c, v=int(v), ms=t.value // 10**6, x=c * 0.99)
+            for t, o, h, low, c, v in bars.itertuples()
+        ]
+        return write("\n".join([header, *rows] if header else rows))
+
+    return export
+
+
+@pytest.fixture
+def panel(make_bars):
+    frames = {
+        name: make_bars(
+            60 - 10 * seed, seed=seed, start=f"2023-0{seed + 1}-01", level=50 + 90 * seed
+        )
+        for seed, name in enumerate(["C", "LOW", "NA"])
+    }
+    return pd.concat(frames, names=["symbol"]).swaplevel().sort_index()
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        "Date,Price,Open,High,Low,Vol.",
+        "Datum,Zuletzt,Eröffn.,Hoch,Tief,Vol.",
+        "Date,Dernier,Ouv., Plus Haut,Plus Bas,Vol.",
+        "Data,Último,Abertura,Máxima,Mínima,Vol.",
+        "Tarih,Şimdi,Açılış,Yüksek,Düşük,Hac.",  # noqa: RUF001
+        "Data,Ostatnio,Otwarcie,Max.,Min.,Wol.",
+        "Datum,Laatste,Open,Hoog,Laag,Vol.",
+        "Дата,Цена,Откр.,Макс.,Мин.,Объём",
+        "Tanggal,Terakhir,Pembukaan,Tertinggi,Terendah,Vol.",
+        "Ngày,Lần cuối,Mở,Cao,Thấp,KL",
+        "日期,收盘,开盘,高,低,交易量",
+        "日付け,終値,始値,高値,安値,出来高",
+        "날짜,종가,시가,고가,저가,거래량",
+        "date,4. close,1. open,2. high,3. low,5. volume",
+        "Dates,PX_LAST,PX_OPEN,PX_HIGH,PX_LOW,PX_VOLUME",
+        "t,c,o,h,l,v",
+        "Date,Close (USD),Open (USD),High (USD),Low (USD),Volume BTC",
+        "Date,Close*,Open,High,Low,Volume",
+        "Index,SPY.Close,SPY.Open,SPY.High,SPY.Low,SPY.Volume",
+        "date,bid_close,bid_open,bid_high,bid_low,volume",
+        "date,adjClose,adjOpen,adjHigh,adjLow,adjVolume",
+        "Price,Close,Open,High,Low,Volume\nTicker,SPY,SPY,SPY,SPY,SPY\nDate,,,,,",
+        "Price,Close,Open,High,Low,Volume\nTicker,7203.T,7203.T,7203.T,7203.T,7203.T\nDate,,,,,",
+        "Date,Close,Open,High,Low,Volume\n,SPY,SPY,SPY,SPY,SPY",
+    ],
+)
+def test_column_names(export, bars, names):
+    assert_frame_equal(load_prices(export(names, "{t:%F},{c},{o},{h},{l},{v}")), bars)
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("", "{t:%Y.%m.%d},00:00,{o},{h},{l},{c},{v}"),
+        ("", "{t:%Y%m%d} 000000;{o};{h};{l};{c};{v}"),
+        ("", "{ms},{o},{h},{l},{c},{v},{ms},1.5,7,0"),
+        ("", "{ms},{l},{h},{o},{c},{v}"),
+        ("", "{ms},{o},{c},{h},{l},{v}"),
+        ("", "SPY,{t:%Y%m%d},{o},{h},{l},{c},{v}"),
+        ("", "{t:%F}  {o} {h}   {l} {c} {v}"),
+        (
+            "<TICKER>,<PER>,<DATE>,<TIME>,<OPEN>,<HIGH>,<LOW>,<CLOSE>,<VOL>",
+            "A.US,D,{t:%Y%m%d},000000,{o},{h},{l},{c},{v}",
+        ),
+        ("date,open,high,low,prev close,last,close,volume", "{t:%F},{o},{h},{l},{x},{x},{c},{v}"),
+        ("date,open,high,low,close,vol,tickvol", "{t:%F},{o},{h},{l},{c},0,{v}"),
+        ("date,open,high,low,close,Volume ETH,Volume USD", "{t:%F},{o},{h},{l},{c},{v},{x}"),
+        ("open_time,open,high,low,close,volume,close_time", "{ms},{o},{h},{l},{c},{v},{ms}9"),
+        (",Date,Open,High,Low,Close,Volume", "7,{t:%F},{o},{h},{l},{c},{v}"),
+        ('"Open","High","Low","Close","Volume"', '"{t:%F}",{o},{h},{l},{c},{v}'),
+        ("Date,Open,High,Low,Close,Volume", "{t:%F},{o},{h},{l},{c},{v},"),
+        ("Date,Open,High,Low,Close,Volume,", "{t:%F},{o},{h},{l},{c},{v}"),
+        ("Date,Open,High,Low,Close,Volume", '{t:%F}, "{o:,}", "{h:,}", "{l:,}", "{c:,}", "{v:,}"'),
+        ("Date|Open|High|Low|Close|Volume", "{t:%F}|{o}|{h}|{l}|{c}|{v}"),
+        ("Date,Time,Open,High,Low,Close,Volume", "{t:%F},,{o},{h},{l},{c},{v}"),
+    ],
+)
+def test_vendor_layouts(export, bars, header, row):
+    assert_frame_equal(load_prices(export(header, row)), bars)
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("DATE,SP500", "{t:%F},{c}"),
+        ("", "{t:%F},{c}"),
+        ("Symbol,SPY\nExported,2024-05-01\n\nDate,Level", "{t:%F},{c}"),
+        ("Date,Level\n,USD", "{t:%F},{c}"),
+        ("Date,Adj Close", "{t:%F},{c}"),
+        ("Date,7203", "{t:%F},{c}"),
+        ("Date,Price,Change %", "{t:%F},{c},1.5%"),
+        ("Price,Close\nTicker,SPY\nDate,", "{t:%F},{c}"),
+    ],
+)
+def test_close_only(export, bars, header, row):
+    assert_frame_equal(load_prices(export(header, row)), bars[["close"]])
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("Päev,Avamine,Kõrgeim,Madalaim,Sulgemine,Kogus", "{t:%F},{o},{h},{l},{c},{v}"),
+        ("Date,Open,High,Low,Finish,Volume", "{t:%F},{o},{h},{l},{c},{v}"),
+        ("Date,Open,High,Low,Close,Close", "{t:%F},{o},{h},{l},{c},{x}"),
+        ("", "{t:%F},{o},{h},{l},{c},{x},{v}"),
+    ],
+)
+def test_unclear_columns_are_refused_until_named(export, bars, header, row):
+    path = export(header, row)
+    with pytest.raises(DataError, match="columns"):
+        load_prices(path)
+    named = load_prices(path, columns={"open": 1, "high": 2, "low": 3, "close": 4})
+    assert_frame_equal(named.iloc[:, :4], bars.iloc[:, :4])
+
+
+def test_headerless_close_before_open_is_refused(export):
+    with pytest.raises(DataError, match="no header"):
+        load_prices(export("", "{t:%F},{c},{h},{l},{o},{v}"))
+
+
+def test_columns_option(export, bars):
+    path = export("Date,Last,Close,Volume", "{t:%F},{o},{c},{v}")
+    chosen = load_prices(path, columns={"close": "Last", "volume": None})
+    assert_frame_equal(chosen, bars[["open"]].set_axis(["close"], axis=1))
+    with pytest.raises(ConfigError, match="did you mean 'Last'"):
+        load_prices(path, columns={"close": "Lsat"})
+    with pytest.raises(ConfigError, match="did you mean 'close'"):
+        load_prices(path, columns={"clsoe": "Last"})
+
+
+SHAPES = {
+    "long": lambda panel: panel,
+    "long by symbol": lambda panel: panel.swaplevel().sort_index(ascending=False),
+    "field over symbol": lambda panel: panel.unstack(),
+    "symbol over field": lambda panel: panel.unstack().swaplevel(axis=1).sort_index(axis=1),
+    "field_symbol": lambda panel: panel.unstack().pipe(
+        lambda w: w.set_axis(w.columns.map("_".join), axis=1)
+    ),
+    "tuples": lambda panel: panel.unstack().pipe(lambda w: w.set_axis(w.columns.map(str), axis=1)),
+}
+
+
+@pytest.mark.parametrize("shape", SHAPES)
+@pytest.mark.parametrize("form", ["frame", "csv", "parquet", "xlsx"])
+def test_panel_shapes(panel, shape, form, tmp_path):
+    source = table = SHAPES[shape](panel)
+    if form != "frame":
+        source = tmp_path / f"panel.{form}"
+        getattr(table, {"xlsx": "to_excel"}.get(form, f"to_{form}"))(source)
+    assert_frame_equal(load_prices(source), panel)
+
+
+def test_wide_closes_with_tickers_that_look_like_fields(panel, write):
+    closes = panel["close"].unstack()
+    assert_frame_equal(load_prices(write(closes.to_csv())), panel[["close"]])
+    assert_frame_equal(load_prices(write(panel[["close"]].unstack().to_csv())), panel[["close"]])
+
+
+def test_numeric_symbols_keep_their_zeros(panel, write):
+    panel = panel.rename({"C": "000001", "LOW": "000858", "NA": "600519"})
+    assert_frame_equal(load_prices(write(panel.to_csv())), panel)

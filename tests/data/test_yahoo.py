@@ -1,0 +1,206 @@
+"""The real yfinance client against replies made in-process. No request can leave the process."""
+
+import json
+import socket
+from types import SimpleNamespace
+from urllib.parse import parse_qs, unquote, urlparse
+
+import curl_cffi
+import numpy as np
+import pandas as pd
+import pytest
+import requests
+import yfinance
+from pandas.testing import assert_frame_equal
+from yfinance import _http, cache, data
+
+from quantsel.data import download_prices, yahoo
+from quantsel.errors import ConfigError, DataError
+
+ZONE = "America/New_York"
+
+
+def epoch(local, zone=ZONE):
+    return int(pd.Timestamp(local, tz=zone).timestamp())
+
+
+def chart(bars, *, zone=ZONE, clock="9h30min", day="2023-06-01", traded="16:00", factor=1.0):
+    """A reply in Yahoo's shape, given on `day` when the last trade was at `traded`."""
+    session = {"start": epoch(f"{day} 09:30", zone), "end": epoch(f"{day} 16:00", zone)}
+    session |= {"timezone": "X", "gmtoffset": 0}
+    meta = {
+        "currency": "USD",
+        "instrumentType": "EQUITY",
+        "exchangeTimezoneName": zone,
+        "regularMarketTime": epoch(f"{day} {traded}", zone),
+        "currentTradingPeriod": dict.fromkeys(["pre", "regular", "post"], session),
+        "priceHint": 2,
+        "validRanges": ["1d", "max"],
+    }
+    result = {"meta": meta, "indicators": {"quote": [{}], "adjclose": [{}]}}
+    if len(bars):
+        result["timestamp"] = [epoch(time + pd.Timedelta(clock), zone) for time in bars.index]
+        result["indicators"] = {
+            "quote": [bars.astype(object).where(bars.notna(), None).to_dict("list")],
+            "adjclose": [{"adjclose": [c if c == c else None for c in bars["close"] * factor]}],
+        }
+    return 200, json.dumps({"chart": {"result": [result], "error": None}})
+
+
+def refusal(status, description):
+    error = {"code": "Error", "description": description}
+    return status, json.dumps({"chart": {"result": None, "error": error}})
+
+
+class FakeYahoo:
+    def __init__(self):
+        self.replies, self.queries, self.waits, self.escapes = {}, [], [], []
+        self.offline, self.limited_for = False, 0
+        self.now = pd.Timestamp("2023-06-01 20:00", tz=ZONE)
+
+    def answer(self, url):
+        if self.offline:
+            raise requests.ConnectionError("no route")
+        if len(self.waits) < self.limited_for:
+            return 429, "Too Many Requests"
+        if "/v8/finance/chart/" in url.path:
+            self.queries.append(parse_qs(url.query))
+            missing = refusal(404, "No data found, symbol may be delisted")
+            return self.replies.get(unquote(url.path.rpartition("/")[2]), missing)
+        return 200, "crumb" if "getcrumb" in url.path else '{"quoteResponse": {"result": []}}'
+
+    def send(self, request, **_):
+        response = requests.Response()
+        response.status_code, text = self.answer(urlparse(request.url))
+        response._content, response.url, response.request = text.encode(), request.url, request
+        return response
+
+    def escape(self, *args, **_):
+        self.escapes.append(args)
+        raise AssertionError("a request tried to leave the process")
+
+
+@pytest.fixture(autouse=True)
+def server(monkeypatch, tmp_path):
+    fake = FakeYahoo()
+    # Every session that yfinance makes is a requests one, and all of those end at the fake.
+    monkeypatch.setattr(_http, "HAS_CURL_CFFI", False)
+    monkeypatch.setattr(_http, "_backend", requests)
+    monkeypatch.setattr(data.SingletonMeta, "_instances", {})
+    monkeypatch.setattr(requests.adapters.HTTPAdapter, "send", fake.send)
+    monkeypatch.setattr(curl_cffi.Curl, "perform", fake.escape)
+    monkeypatch.setattr(socket, "getaddrinfo", fake.escape)
+    monkeypatch.setattr(socket.socket, "connect", fake.escape)
+    forgetful = SimpleNamespace(lookup=lambda key: None, store=lambda key, value: None)
+    monkeypatch.setattr(cache, "get_tz_cache", lambda: forgetful)
+    monkeypatch.setattr(cache, "get_cookie_cache", lambda: forgetful)
+    monkeypatch.setattr("tenacity.nap.time.sleep", fake.waits.append)
+    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / name)
+    monkeypatch.setattr(yahoo, "_now", lambda: fake.now.tz_convert("UTC"))
+    yield fake
+    assert not fake.escapes
+    assert yfinance.config.debug.hide_exceptions
+
+
+def test_one_symbol_whole_history_and_adjustment(server, bars):
+    server.replies["SPY"] = chart(bars, factor=0.5)
+    assert_frame_equal(download_prices("spy", adjust=False), bars)
+    assert int(server.queries[-1]["period1"][0]) < epoch("1930")
+    assert_frame_equal(download_prices("SPY"), bars * [0.5, 0.5, 0.5, 0.5, 1])
+
+
+def test_several_exchanges_share_dates(server, bars):
+    server.replies = {"^GSPC": chart(bars), "BHP.AX": chart(bars[9:], zone="Australia/Sydney")}
+    panel = download_prices(["^GSPC", "BHP.AX"])
+    assert_frame_equal(panel.xs("^GSPC", level="symbol"), bars)
+    assert_frame_equal(panel.xs("BHP.AX", level="symbol"), bars[9:])
+
+
+def test_end_is_inclusive(server, bars):
+    server.replies["SPY"] = chart(bars[1:5])
+    assert_frame_equal(download_prices("SPY", start="2023-01-03", end="2023-01-06"), bars[1:5])
+    assert server.queries[-1]["period1"] == [str(epoch("2023-01-03"))]
+    assert server.queries[-1]["period2"] == [str(epoch("2023-01-07"))]
+
+
+def test_rerun_is_offline_and_repeatable_until_refreshed(server, bars, tmp_path):
+    server.replies["SPY"] = chart(bars[:50])
+    first = download_prices("SPY", cache_dir=tmp_path / "mine")
+    server.offline, server.replies["SPY"] = True, chart(bars)
+    again = download_prices("SPY", cache_dir=tmp_path / "mine")
+    assert_frame_equal(again, first)
+    assert again.attrs == first.attrs
+    server.offline = False
+    assert_frame_equal(download_prices("SPY", cache_dir=tmp_path / "mine", refresh=True), bars)
+    (file,) = (tmp_path / "mine").iterdir()
+    file.write_text("cut short")
+    with pytest.raises(DataError, match="damaged; set refresh"):
+        download_prices("SPY", cache_dir=tmp_path / "mine")
+
+
+def test_rate_limit_backs_off(server, bars):
+    server.replies["SPY"], server.limited_for = chart(bars), 3
+    assert_frame_equal(download_prices("SPY"), bars)
+    assert len(server.waits) == 3
+    assert (np.diff(server.waits) > 0).all()
+    server.limited_for = 99
+    with pytest.raises(DataError, match="limits requests"):
+        download_prices("SPY", refresh=True)
+
+
+@pytest.mark.parametrize(
+    ("now", "traded", "rows"),
+    [
+        ("12:00", "11:59", 59),
+        ("16:05", "15:50", 59),
+        ("16:05", "16:00", 60),
+        ("20:00", "15:58", 60),
+    ],
+)
+def test_todays_bar_counts_only_after_the_close(server, bars, now, traded, rows):
+    day = bars.index[-1].date()
+    server.replies["SPY"] = chart(bars, day=day, traded=traded)
+    server.now = pd.Timestamp(f"{day} {now}", tz=ZONE)
+    assert_frame_equal(download_prices("SPY"), bars[:rows])
+
+
+def test_intraday_drops_null_and_live_bars(server, make_bars):
+    bars = make_bars(10, freq="min", start="2023-06-01 09:30")
+    bars.iloc[3] = np.nan
+    live = bars[-1:].shift(19, freq="s")
+    server.replies["SPY"] = chart(pd.concat([bars, live]), clock="0s", traded="09:39:19")
+    server.now = pd.Timestamp("2023-06-01 09:55", tz=ZONE)
+    expected = bars[:9].dropna().shift(4, freq="h")
+    assert_frame_equal(download_prices("SPY", interval="1m"), expected)
+
+
+def test_current_week_is_unfinished(server, make_bars):
+    bars = make_bars(22, freq="W-MON")
+    server.replies["SPY"] = chart(bars, clock="0s")
+    assert_frame_equal(download_prices("SPY", interval="1wk"), bars[:-1])
+
+
+def test_each_failure_has_its_own_message_and_caches_nothing(server, bars, tmp_path):
+    server.replies = {
+        "EMPTY": chart(bars[:0]),
+        "DOWN": (200, "<html>Will be right back</html>"),
+    }
+    for symbol, options, message in [
+        ("NOPE", {}, "does not know the symbol 'NOPE'"),
+        ("EMPTY", {}, "knows EMPTY but sent no finished 1d bars"),
+        ("DOWN", {}, "reply for DOWN is unusable"),
+        ("SPY", {"interval": "5m", "start": "2022-01-01"}, "too long.*last 60 days"),
+        ("SPY", {"interval": "1m", "start": "2023-05-15"}, "8 days at a time"),
+    ]:
+        with pytest.raises(DataError, match=message):
+            download_prices(symbol, **options)
+    server.offline = True
+    with pytest.raises(DataError, match="cannot reach Yahoo"):
+        download_prices("SPY")
+    assert not list(tmp_path.rglob("*.parquet"))
+
+
+@pytest.mark.parametrize("options", [{"symbols": []}, {"symbols": "A", "interval": "1day"}])
+def test_bad_options(options):
+    with pytest.raises(ConfigError):
+        download_prices(**options)
