@@ -22,6 +22,7 @@ if TYPE_CHECKING:
 
 Chart = dict[str, Any]
 
+MOST_COMPARED = 30
 INK, MUTED, GRID = "#1c2430", "#667085", "#e9ecf1"
 STATUS_COLOURS = {"confirmed": "#12876f", "tentative": "#e09b1a", "rejected": "#aeb6c2"}
 SHADOW_COLOUR = "#7557c7"
@@ -143,7 +144,9 @@ def history_chart(evidence: Evidence) -> Chart:
 
 def clusters_chart(evidence: Evidence) -> Chart:
     """The chart behind `plot_clusters`."""
-    names = evidence.correlation.index
+    best = evidence.correlation.index.isin(evidence.summary.index[:MOST_COMPARED])
+    correlation = evidence.correlation.iloc[best, best]
+    names = correlation.index
     clusters = evidence.summary["cluster"].loc[names].to_numpy()
     edges = [0, *(np.flatnonzero(np.diff(clusters)) + 1).tolist(), len(names)]
     outlines = [
@@ -156,7 +159,7 @@ def clusters_chart(evidence: Evidence) -> Chart:
     labels = [label(name) for name in names]
     heatmap = {
         "type": "heatmap",
-        "z": evidence.correlation.round(2).to_numpy().tolist(),
+        "z": correlation.round(2).to_numpy().tolist(),
         "zmin": -1,
         "zmax": 1,
         "colorscale": DIVERGING,

@@ -1,0 +1,124 @@
+"""Fill the page templates. Everything is escaped, and the page fetches nothing."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from functools import cache
+from importlib.resources import files
+from inspect import getmembers, isfunction
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+from jinja2 import Environment, PackageLoader, StrictUndefined
+
+from quantsel.output import yaml_text
+from quantsel.report import formats
+from quantsel.report.features import dependence_charts, status_chart
+from quantsel.report.performance import CURVES, cost_chart, equity_chart, monthly_returns
+from quantsel.report.search import search_charts
+from quantsel.selection.plots import clusters_chart, history_chart, importance_chart
+
+if TYPE_CHECKING:
+    from quantsel.result import RunResult
+    from quantsel.selection.evidence import Evidence
+
+MOST_FEATURES = 2000
+MOST_TRADES = 200
+
+
+def render_report(result: RunResult) -> str:
+    """The report of one run, as a page that opens offline."""
+    window = result.windows[-1]
+    objective = result.config["optimize"]["objective"]
+    surface, profiles = search_charts(window.search, objective)
+    stability = result.stability.rename(columns=formats.moment)
+    return _render(
+        "run.html",
+        title=_subject(result),
+        result=result,
+        window=window,
+        curves={CURVES[key][0]: value.metrics for key, value in result.performances.items()},
+        equity=equity_chart(result),
+        screen=window.evidence and _screen(window.evidence, result.descriptions),
+        stability=status_chart(stability) if stability.shape[1] > 1 else None,
+        objective=objective,
+        surface=surface,
+        profiles=profiles,
+        costs=cost_chart(result),
+        months=monthly_returns(result.returns),
+        trades=result.trades.iloc[::-1].head(MOST_TRADES).to_dict("records"),
+    )
+
+
+def render_selection(evidence: Evidence, *, title: str, notes: Sequence[str] = ()) -> str:
+    """The page of one screen on its own."""
+    return _render("selection.html", title=title, notes=notes, screen=_screen(evidence, {}))
+
+
+def render_universe(
+    summary: Mapping[str, Any],
+    features: pd.DataFrame,
+    statuses: pd.DataFrame,
+    config: Mapping[str, Any],
+) -> str:
+    """The page of a universe. `statuses` has a row a feature and a column a symbol."""
+    return _render(
+        "universe.html",
+        title=f"Universe of {formats.plural(len(summary['symbols']), 'symbol')}",
+        summary=summary,
+        features=features,
+        feature_rows=features.head(MOST_FEATURES).reset_index().to_dict("records"),
+        statuses=None if statuses.empty else status_chart(statuses),
+        config=config,
+    )
+
+
+def _screen(evidence: Evidence, descriptions: Mapping[str, str]) -> dict[str, Any]:
+    summary = evidence.summary
+    members = summary.index.groupby(summary["cluster"].to_numpy()).values()
+    return {
+        "evidence": evidence,
+        "counts": summary["status"].value_counts().to_dict(),
+        "rows": summary.head(MOST_FEATURES).rename_axis("feature").reset_index().to_dict("records"),
+        "descriptions": descriptions,
+        "groups": sorted(
+            (list(names) for names in members if len(names) > 1),
+            key=lambda names: summary.at[names[0], "rank"],
+        ),
+        "importance": importance_chart(evidence, top=25),
+        "history": history_chart(evidence),
+        "clusters": clusters_chart(evidence) if len(evidence.correlation) > 1 else None,
+        "dependence": dependence_charts(evidence),
+    }
+
+
+def _subject(result: RunResult) -> str:
+    """Name what was traded, as briefly as the config allows."""
+    if result.prices.index.nlevels > 1:
+        symbols = result.prices.index.unique("symbol")
+        return ", ".join(map(str, symbols)) if len(symbols) <= 4 else f"{len(symbols):,} symbols"
+    data = result.config.get("data") or {}
+    source = data.get("symbols") or data.get("path") or str(data.get("sample") or "").upper()
+    return formats.short_name(source[0] if isinstance(source, list) else source) or "Backtest"
+
+
+def _render(template: str, **values: Any) -> str:
+    return _environment().get_template(template).render(values)
+
+
+@cache
+def _environment() -> Environment:
+    environment = Environment(
+        loader=PackageLoader("quantsel.report"),
+        autoescape=True,
+        undefined=StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= dict(getmembers(formats, isfunction), yaml_text=yaml_text)
+    # Charts are embedded as JavaScript, where NaN is a number like any other.
+    environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
+    # Read as a file, because `plotly.offline.get_plotlyjs` imports IPython on the way.
+    library = files("plotly") / "package_data" / "plotly.min.js"
+    environment.globals["plotly"] = library.read_text(encoding="utf-8")
+    return environment
