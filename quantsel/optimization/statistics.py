@@ -105,8 +105,14 @@ def joint_moments(returns: np.ndarray, market: np.ndarray) -> np.ndarray:
     return np.array([returns, returns**2, market, market**2, returns * market])
 
 
-def compare(means: np.ndarray, bars_per_year: float) -> dict[str, np.ndarray]:
-    """Annual Sharpe ratio, its lead over the market's, alpha and beta from `joint_moments`."""
+def compare(
+    means: np.ndarray, bars_per_year: float, exposure: float = 0.0
+) -> dict[str, np.ndarray]:
+    """Annual figures from the means of `joint_moments`.
+
+    They are the Sharpe ratio, its difference from the market's, alpha and beta, and timing: the
+    return above that of always holding the strategy's average `exposure`.
+    """
     own, own_square, market, market_square, product = means
     sharpe = sharpe_ratio(own, own_square) * bars_per_year**0.5
     deviation = np.sqrt(np.maximum(market_square - market**2, 0.0))
@@ -116,10 +122,13 @@ def compare(means: np.ndarray, bars_per_year: float) -> dict[str, np.ndarray]:
         "difference": sharpe - ratio(market, deviation) * bars_per_year**0.5,
         "alpha": (own - beta * market) * bars_per_year,
         "beta": beta,
+        "timing": (own - exposure * market) * bars_per_year,
     }
 
 
-def bootstrap(returns: np.ndarray, market: np.ndarray, bars_per_year: float) -> dict[str, Estimate]:
+def bootstrap(
+    returns: np.ndarray, market: np.ndarray, bars_per_year: float, exposure: float = 0.0
+) -> dict[str, Estimate]:
     """Estimate each figure of `compare`, resampling the two series together in circular blocks.
 
     Blocks are twice the cube root of the length, which keeps volatility clusters and held
@@ -133,10 +142,10 @@ def bootstrap(returns: np.ndarray, market: np.ndarray, bars_per_year: float) -> 
     block = int(np.clip(round(2 * len(returns) ** (1 / 3) * length / len(returns)), 1, length / 2))
     resampler = CircularBlockBootstrap(block, np.arange(length), seed=0)
     counts = [np.bincount(resampler.update_indices(), minlength=length) for _ in range(RESAMPLES)]
-    draws = compare(points @ np.transpose(counts) / length, bars_per_year)
+    draws = compare(points @ np.transpose(counts) / length, bars_per_year, exposure)
     freedom = length / block - 1
     inflation = (1 + 1 / freedom) ** 0.5  # resampled blocks vary less than new ones would
     return {
         name: Estimate(float(value), float(draws[name].std() * inflation), freedom)
-        for name, value in compare(moments.mean(axis=1), bars_per_year).items()
+        for name, value in compare(moments.mean(axis=1), bars_per_year, exposure).items()
     }

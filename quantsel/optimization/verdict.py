@@ -97,7 +97,9 @@ def judge(
         buy_and_hold(prices, weights.index, terms),
     )
     market = benchmark.returns.to_numpy()
-    found = bootstrap(holdout.returns.to_numpy(), market, holdout.market.bars_per_year)
+    found = bootstrap(
+        holdout.returns.to_numpy(), market, holdout.market.bars_per_year, holdout.exposure
+    )
     deflated = _median([search.deflated_sharpe for search in searches])
     verdict, reason = _decide(holdout, benchmark, found, searches, deflated)
     costs, break_even = _cost_sensitivity(holdout, market)
@@ -156,6 +158,10 @@ def _decide(
     chance = max(alpha.p_value, found["sharpe"].p_value)
     if chance > LEVEL:
         return "inconclusive", f"{lead}, but luck alone does as well {chance:.0%} of the time."
+    # Holding more in calm times earns alpha from a steady rise alone, with no view on direction.
+    chance = max(chance, min(found["timing"].p_value, found["difference"].p_value))
+    if chance > LEVEL:
+        return "inconclusive", f"{lead}, but riding the market's drift may explain that."
     if searches and not any(search.found for search in searches):
         return "inconclusive", f"{lead}, but no candidate traded enough in-sample to be chosen."
     if searches and not deflated >= CONVINCING_SEARCH and chance > STRICT_LEVEL:

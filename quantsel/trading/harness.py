@@ -118,13 +118,17 @@ class Performance:
     ----------
     returns
         Each bar's return after costs.
+    exposure
+        The average target, longs less shorts.
     metrics
         The period, returns, risk and number of trades. Every figure is finite.
     """
 
     def __init__(self, market: Market, weights: np.ndarray, terms: Terms) -> None:
         # A symbol that has no bar cannot follow its target, so others may be given its share.
-        refuse_leverage(np.where(np.isnan(market.bars.close), 0.0, carried(weights)), market.times)
+        targets = np.where(np.isnan(market.bars.close), 0.0, carried(weights))
+        refuse_leverage(targets, market.times)
+        self.exposure = float(targets.sum(axis=1).mean())
         self.market, self.weights, self.terms = market, weights, terms
         returns, self._orders, trades, _ = Broker(market, terms).trade(weights)
         self.returns = pd.Series(returns, market.times, name="return")

@@ -7,10 +7,11 @@ market that usually rises does not make every forecast bullish.
 
 import json
 from collections.abc import Mapping
-from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
+from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 import pandas as pd
@@ -83,8 +84,6 @@ class Forecaster:
     @classmethod
     def load(cls, folder: str | Path) -> "Forecaster":
         """Read what `save` wrote."""
-        from zipfile import BadZipFile
-
         folder = Path(folder)
         try:
             about = json.loads((folder / _FILE).read_text(encoding="utf-8"))
@@ -178,8 +177,9 @@ def walk_forward_forecasts(
     start = X.notna().any(axis=1).to_numpy().argmax() if len(X) else 0
     splits = purged_folds(X.index[start:], folds=folds, end_time=ends)
     parts = []
-    with step("Forecasting", folds) as advance, ThreadPoolExecutor(cpu_count()) as pool:
-        for part in pool.map(forecast, splits):
+    # Unlike an executor, this pool does not wait for running fits after Ctrl-C.
+    with step("Forecasting", folds) as advance, ThreadPool(min(folds, cpu_count())) as pool:
+        for part in pool.imap(forecast, splits):
             parts.append(part)
             advance()
     return pd.concat(parts)

@@ -10,8 +10,6 @@ import pandas as pd
 from quantsel.errors import ConfigError, PluginError, unknown
 from quantsel.trading.checks import checked
 
-STALE_AFTER = pd.Timedelta(days=10)  # how long a forecast lasts without a bar: any holiday
-
 Needs = Literal["score", "volatility", "any"]
 Prices = dict[str, pd.DataFrame]
 

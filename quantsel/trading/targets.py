@@ -13,9 +13,10 @@ from quantsel.lookahead import refuse_leaks
 from quantsel.panel import is_panel, row_name, times_of
 from quantsel.plugins import blame
 from quantsel.trading.market import between, carried, refuse_leverage, span, widen
-from quantsel.trading.strategies import STALE_AFTER, Prices, Strategy
+from quantsel.trading.strategies import Prices, Strategy
 
 MODEL_PREFIX = "model."
+STALE_AFTER = pd.Timedelta(days=10)  # outlasts the longest regular market holidays
 
 
 def target_weights(

@@ -65,6 +65,18 @@ def test_riding_the_market_is_no_edge(weight, seed):
     assert found.verdict == "no edge"
 
 
+def test_alpha_from_sizing_a_steady_rise_by_volatility_is_not_enough():
+    found = []
+    for seed in range(20):
+        prices = random_bars(1000, seed=seed, drift=0.002, clustering=0.3)
+        risk = prices["close"].pct_change().rolling(20).std()
+        found.append(judge(prices, (0.005 / risk).clip(upper=1), terms=Terms(fees=0)))
+    by_alpha = [verdict for verdict in found if verdict.p_value < 0.025]
+    unproven = [verdict for verdict in by_alpha if verdict.difference_interval[0] < 0]
+    assert len(unproven) >= 3
+    assert {verdict.verdict for verdict in unproven} == {"inconclusive"}
+
+
 def test_being_long_at_random_in_rising_markets_is_seldom_an_edge():
     verdicts = []
     for seed in range(40):
