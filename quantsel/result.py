@@ -100,6 +100,8 @@ class RunResult:
         Every setting, defaults included, as plain data.
     prices
         The bars that were used.
+    strategy
+        The strategy's name.
     descriptions
         Each candidate feature's name and its meaning in words.
     windows
@@ -124,6 +126,7 @@ class RunResult:
 
     config: dict[str, Any]
     prices: pd.DataFrame
+    strategy: str
     descriptions: dict[str, str]
     windows: tuple[Window, ...]
     forecasts: pd.Series
@@ -214,7 +217,7 @@ class RunResult:
                 "selected": self.selected,
                 "basis": latest.basis,
                 "basis_note": latest.basis_note,
-                "strategy": self.config["strategy"]["name"],
+                "strategy": self.strategy,
                 "parameters": self.parameters,
                 **{key: one.metrics for key, one in self.performances.items()},
                 "statistics": statistics,

@@ -77,7 +77,7 @@ def show_run(result: RunResult) -> None:
         say(shortlist(latest.features))
     count = len(latest.search.candidates)
     say(
-        f"Strategy {result.config['strategy']['name']}: {worded_parameters(result.parameters)} "
+        f"Strategy {result.strategy}: {worded_parameters(result.parameters)} "
         f"(chosen in-sample among {count} candidate{'s' * (count > 1)})."
     )
     say()

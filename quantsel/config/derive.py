@@ -3,12 +3,14 @@
 import inspect
 from collections.abc import Callable, Collection, Mapping
 from dataclasses import MISSING, fields, is_dataclass
-from typing import Any, get_type_hints
+from typing import TYPE_CHECKING, Any, TypeVar, get_type_hints
 
 from docstring_parser import DocstringStyle, parse
 from pydantic import BaseModel, ConfigDict, Field, create_model, field_validator, model_validator
 
 from quantsel.errors import unknown
+
+S = TypeVar("S", bound="Section")
 
 
 class Section(BaseModel):
@@ -22,6 +24,10 @@ class Section(BaseModel):
         defer_build=True,
     )
 
+    if TYPE_CHECKING:  # most fields are added by `derived_from`
+
+        def __getattr__(self, name: str) -> Any: ...
+
     def options(self, *without: str) -> dict[str, Any]:
         """The settings as keyword arguments for the stage."""
         return {key: value for key, value in self if key not in without}
@@ -29,9 +35,8 @@ class Section(BaseModel):
     @model_validator(mode="before")
     @classmethod
     def _known_keys(cls, given: Any) -> Any:
-        for key in given if isinstance(given, Mapping) else ():
-            if key not in cls.model_fields:
-                raise ValueError(unknown("key", key, cls.model_fields))
+        if isinstance(given, Mapping):
+            refuse_unknown(given, cls.model_fields)
         return given
 
     @field_validator("*", mode="wrap")
@@ -43,21 +48,40 @@ class Section(BaseModel):
         return value
 
 
-def settings_of(*stages: Callable[..., Any], skip: Collection[str] = ()) -> Any:
-    """A base class with one field for each parameter of the stages. The first mention wins."""
-    definitions: dict[str, Any] = {}
-    for stage in stages:
-        plain_class = inspect.isclass(stage) and not is_dataclass(stage)
-        typed = stage.__init__ if plain_class else inspect.unwrap(stage)  # type: ignore[misc]
-        hints, texts = get_type_hints(typed, include_extras=True), _parameter_texts(stage)
-        for name, default in _defaults(stage).items():
-            if name not in skip:
-                field = Field(default, description=texts.get(name))
-                definitions.setdefault(name, (hints[name], field))
-    return create_model("Settings", __base__=Section, **definitions)
+def refuse_unknown(given: Mapping[str, Any], known: Collection[str], what: str = "key") -> None:
+    """Name the first key that is not known, and the nearest that is."""
+    for key in given:
+        if key not in known:
+            raise ValueError(unknown(what, key, known))
 
 
-def _defaults(stage: Any) -> dict[str, Any]:
+def derived_from(*stages: Any, skip: Collection[str] = ()) -> Callable[[type[S]], type[S]]:
+    """Give a section a field for each option of the stages. The first mention of a name wins."""
+
+    def derive(section: type[S]) -> type[S]:
+        definitions: dict[str, Any] = {}
+        for stage in stages:
+            plain_class = inspect.isclass(stage) and not is_dataclass(stage)
+            hints = get_type_hints(
+                stage.__init__ if plain_class else inspect.unwrap(stage), include_extras=True
+            )
+            texts = parameter_texts(stage)
+            for name, default in defaults(stage).items():
+                if name not in skip and name not in section.model_fields:
+                    field = Field(default, description=texts.get(name))
+                    definitions.setdefault(name, (hints[name], field))
+        return create_model(
+            section.__name__,
+            __base__=section,
+            __module__=section.__module__,
+            __doc__=section.__doc__,
+            **definitions,
+        )
+
+    return derive
+
+
+def defaults(stage: Any) -> dict[str, Any]:
     """The parameters that have a default. The others are the stage's data."""
     if is_dataclass(stage):
         return {
@@ -69,7 +93,8 @@ def _defaults(stage: Any) -> dict[str, Any]:
     return {p.name: p.default for p in parameters if p.default is not p.empty}
 
 
-def _parameter_texts(stage: Any) -> dict[str, str]:
+def parameter_texts(stage: Any) -> dict[str, str]:
+    """What the docstring says of each parameter."""
     documented = parse(inspect.getdoc(stage) or "", DocstringStyle.NUMPYDOC).params
     return {
         name.strip(): " ".join((parameter.description or "").split())

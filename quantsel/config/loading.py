@@ -3,19 +3,16 @@
 import reprlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from pydantic import ValidationError
 from pydantic_core import ErrorDetails
 
-from quantsel.config.derive import Section
+from quantsel.config.derive import S, Section
 from quantsel.config.sections import Config
 from quantsel.errors import ConfigError
 from quantsel.yaml_files import parse_yaml, read_yaml
 
-S = TypeVar("S", bound=Section)
-
-_PLAIN_FAULTS = {"missing": "this key is required", "unexpected_keyword_argument": "unknown key"}
 _PYTHON_ONLY = ("is_instance_of", "callable_type", "path_type", "sequence_str")
 
 
@@ -91,8 +88,8 @@ def _explain(failure: ValidationError, settings: dict[str, Any]) -> str:
     for fault in here:
         if fault["type"] == "value_error":
             return f"{place}{fault['ctx']['error']}"
-        if fault["type"] in _PLAIN_FAULTS:
-            return place + _PLAIN_FAULTS[fault["type"]]
+        if fault["type"] == "missing":
+            return f"{place}this key is required"
     wanted = dict.fromkeys(
         "a set of 'key: value' settings"
         if fault["type"] in ("model_type", "dict_type", "dataclass_type")
@@ -108,6 +105,7 @@ def _explain(failure: ValidationError, settings: dict[str, Any]) -> str:
 def _keys_to(fault: ErrorDetails, settings: Any) -> tuple[Any, ...]:
     """Where a fault lies in the user's terms, without the names of union members."""
     keys = []
+    key: Any
     for key in fault["loc"]:
         if isinstance(settings, Mapping | list) and key in (
             settings if isinstance(settings, Mapping) else range(len(settings))

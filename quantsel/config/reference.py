@@ -5,7 +5,9 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
+from quantsel.config.derive import parameter_texts
 from quantsel.config.sections import Config, sections
+from quantsel.features import Outside
 
 _INTRODUCTION = """\
 # Config reference
@@ -35,6 +37,8 @@ class _ForEditors(GenerateJsonSchema):
 def json_schema() -> dict[str, Any]:
     """A schema with which editors complete and check a config."""
     schema = Config.model_json_schema(schema_generator=_ForEditors)
+    for key, text in parameter_texts(Outside).items():
+        schema["$defs"]["Outside"]["properties"][key]["description"] = text
     for name in sections():  # the shorthands that a config may use for a whole section
         entry = schema["properties"][name]
         members = entry.pop("anyOf", None) or [{"$ref": entry.pop("$ref")}]
@@ -83,5 +87,5 @@ def _worded(entry: dict[str, Any]) -> str:
         return "list"
     kind = entry.get("type", "mapping" if "$ref" in entry else "any")
     kind = "date" if entry.get("format") == "date" else _TYPE_WORDS.get(kind, kind)
-    bounds = [f"{sign} {entry[key]:g}" for key, sign in _BOUNDS.items() if key in entry]
-    return " ".join([kind, *bounds])
+    bounds = [f"{sign} {entry[key]:.12g}" for key, sign in _BOUNDS.items() if key in entry]
+    return f"{kind} {', '.join(bounds)}".strip()

@@ -3,16 +3,17 @@
 import datetime
 import os
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import replace
+from dataclasses import fields, replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
-from pydantic import Field, model_validator
+from pydantic import Field, field_validator, model_validator
 
-from quantsel.config.derive import Section, settings_of
+from quantsel.config.derive import Section, defaults, derived_from, refuse_unknown
 from quantsel.data import download_prices, load_prices
+from quantsel.data.sample import Sample
 from quantsel.features import Outside, build_features
 from quantsel.jobs import executor
 from quantsel.labels import build_labels
@@ -29,19 +30,20 @@ PLUGIN_KEYS: dict[Kind, tuple[str, str]] = {
 }
 PYTHON_OBJECT = "<Python object>"  # stands in for what YAML cannot hold
 
-_Files = settings_of(load_prices)
-_Yahoo = settings_of(download_prices, skip=_Files.model_fields.keys())
 
+@derived_from(load_prices, download_prices)
+class Data(Section):
+    """Where the prices come from: `path`, `sample`, or `symbols` alone to download from Yahoo."""
 
-class _Source(Section):
     path: str | Path | list[str | Path] | dict[str, str | Path] | None = None
     """A price file, or for several symbols a folder, a glob, a list, or a file for each name."""
-    sample: str | None = None
+    sample: Sample | None = None
     """Daily index bars for 1999-2018 that need no network."""
 
-
-class Data(_Yahoo, _Files, _Source):
-    """Where the prices come from: `path`, `sample`, or `symbols` alone to download from Yahoo."""
+    @field_validator("start", "end", mode="before", check_fields=False)
+    @classmethod
+    def _a_number_is_a_year(cls, given: Any) -> Any:
+        return str(given) if isinstance(given, int | float | datetime.datetime) else given
 
     @model_validator(mode="after")
     def _one_source(self) -> Self:
@@ -60,56 +62,75 @@ class Data(_Yahoo, _Files, _Source):
     def source_options(self) -> dict[str, Any]:
         """The settings that this kind of source takes."""
         keys = {
-            "path": _Files.model_fields,
+            "path": defaults(load_prices),
             "sample": ("symbols", "start", "end"),
-            "symbols": ("symbols", "start", "end", "adjust", *_Yahoo.model_fields),
+            "symbols": ("symbols", *defaults(download_prices)),
         }
         return {key: getattr(self, key) for key in keys[self.source]}
 
 
-class Features(settings_of(build_features)):
+@derived_from(build_features)
+class Features(Section):
     """The candidate features."""
 
+    @model_validator(mode="before")
+    @classmethod
+    def _known_outside_keys(cls, given: Any) -> Any:
+        outside = given.get("outside") if isinstance(given, Mapping) else None
+        for source in outside if isinstance(outside, list) else ():
+            if isinstance(source, Mapping):
+                refuse_unknown(source, [field.name for field in fields(Outside)], "outside key")
+        return given
 
-class Label(settings_of(build_labels)):
+
+@derived_from(build_labels)
+class Label(Section):
     """What the model forecasts."""
 
     uniqueness: bool = False
     """Give less weight to training rows whose labels overlap many others."""
 
 
-class Split(settings_of(time_split, skip=("horizon", "end_time"))):
+@derived_from(time_split, skip=("horizon", "end_time"))
+class Split(Section):
     """The single cut between the training period and the sealed holdout."""
 
 
-class WalkForward(settings_of(walk_forward, skip=("horizon", "end_time"))):
+@derived_from(walk_forward, skip=("horizon", "end_time"))
+class WalkForward(Section):
     """Windows in place of the single cut. Each selects, fits and searches on its own past."""
 
 
 _SET_BY_THE_RUN = ("estimator", "cv", "verbose", "random_state", "horizon", "task", "ordered")
 
 
-class Selection(settings_of(BorutaShap, skip=_SET_BY_THE_RUN)):
+@derived_from(BorutaShap, skip=_SET_BY_THE_RUN)
+class Selection(Section):
     """The Boruta-Shap screen. `selection: false` gives the model every feature."""
 
 
-class ModelSettings(settings_of(Model)):
+@derived_from(Model)
+class ModelSettings(Section):
     """The model that is fitted on the selected features."""
 
 
-class StrategySettings(settings_of(load_strategy, skip=("kind", "panel"))):
+@derived_from(load_strategy, skip=("kind", "panel"))
+class StrategySettings(Section):
     """The rule that turns forecasts into target weights."""
 
 
-class Backtest(settings_of(Terms)):
+@derived_from(Terms)
+class Backtest(Section):
     """Costs and trading rules."""
 
 
-class Optimize(settings_of(Search)):
+@derived_from(Search)
+class Optimize(Section):
     """The parameter search, scored on walk-forward forecasts inside the training period."""
 
 
-class Jobs(settings_of(executor)):
+@derived_from(executor)
+class Jobs(Section):
     """Where windows, model settings and a universe's symbols run."""
 
 
@@ -131,7 +152,7 @@ class Config(Section):
     """Repeat the fit and the search on all features, to show what screening bought."""
     universe: bool = False
     """Screen and backtest each symbol by itself, and sum up which features hold across them."""
-    seed: Annotated[int, Field(ge=0, lt=2**31)] = 0
+    seed: Annotated[int, Field(ge=0, le=2**31 - 1)] = 0
     """Seeds the selector, the model and the search."""
 
     @model_validator(mode="before")
@@ -175,7 +196,7 @@ class Config(Section):
 
     def anchored(self, base: Callable[[str, str], Path]) -> Self:
         """Make every path absolute, from the folder that `base(section, key)` gives."""
-        anchors: dict[tuple[str, str], Callable[[str, Path], str]] = {
+        anchors: dict[tuple[str, str], Callable[..., str]] = {
             **dict.fromkeys(PLUGIN_KEYS.values(), resolve_spec),
             ("data", "path"): _absolute,
             ("data", "cache_dir"): _absolute,

@@ -1,5 +1,6 @@
 """Turn a config into loaded, checked objects before any price is read."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,13 +10,15 @@ import pandas as pd
 from quantsel.config import Config
 from quantsel.config.sections import Data
 from quantsel.data import download_prices, load_prices, sample_prices
-from quantsel.errors import ConfigError
+from quantsel.errors import ConfigError, DataError
 from quantsel.features import resolve_options
+from quantsel.jobs import executor
 from quantsel.labels import KINDS
 from quantsel.optimization import Search
 from quantsel.optimization.space import Space, model_params
 from quantsel.plugins import load_plugin, plugin_file, plugin_sources
 from quantsel.selection import BorutaShap
+from quantsel.splits import Split, time_split, walk_forward
 from quantsel.trading import Model, Strategy, Terms, load_strategy
 from quantsel.trading.builtin import find_strategy
 
@@ -76,8 +79,7 @@ class Plan:
 
 def prepare(config: Config) -> Plan:
     """Load what the config names, and refuse whatever is wrong regardless of the prices."""
-    if config.selection:
-        BorutaShap(**config.selection.options()).check_settings()
+    _try_settings(config)
     label = config.label.options("uniqueness")
     if not callable(label["kind"]) and label["kind"] not in KINDS:
         label["kind"] = load_plugin(label["kind"], "label", builtins=KINDS)
@@ -104,6 +106,21 @@ def prepare(config: Config) -> Plan:
     return plan
 
 
+def _try_settings(config: Config) -> None:
+    """Let the stages that check their options only when called do so now."""
+    if config.selection:
+        BorutaShap(**config.selection.options()).check_settings()
+    with executor(**config.jobs.options()), suppress(DataError):  # of course two bars are too few
+        split_rows(config, pd.date_range("2000-01-03", periods=2))
+
+
+def split_rows(config: Config, index: pd.Index, end_time: pd.Series | None = None) -> list[Split]:
+    """The single cut, or the walk-forward windows."""
+    if config.walk_forward:
+        return walk_forward(index, **config.walk_forward.options(), end_time=end_time)
+    return [time_split(index, **config.split.options(), end_time=end_time)]
+
+
 def read_prices(data: Data | None, **changes: Any) -> pd.DataFrame:
     """The prices that a config's data section stands for."""
     if data is None:
@@ -111,4 +128,4 @@ def read_prices(data: Data | None, **changes: Any) -> pd.DataFrame:
     options = data.source_options() | changes
     if data.source == "symbols":
         return download_prices(**options)
-    return load_prices(data.path or sample_prices(data.sample), **options)
+    return load_prices(sample_prices(data.sample) if data.sample else data.path, **options)

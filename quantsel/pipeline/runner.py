@@ -104,8 +104,10 @@ def _by_symbol(data: Data) -> dict[str, Any]:
     wanted = [data.symbols] if isinstance(data.symbols, str) else data.symbols or []
     if not data.path:
         return dict.fromkeys(wanted)
-    files: dict[str, Any] = data.path if isinstance(data.path, dict) else {}
-    if not files:
+    files: dict[str, Any]
+    if isinstance(data.path, dict):
+        files = data.path
+    else:
         paths = data.path if isinstance(data.path, list) else [data.path]
         files = {name: file for path in paths for name, file in price_files(path).items()}
     return {name: file for name, file in files.items() if name in wanted or not wanted}

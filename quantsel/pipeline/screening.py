@@ -1,6 +1,6 @@
 """Export, audit and screen features without a backtest."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from quantsel.config import Config
-from quantsel.config.derive import settings_of
+from quantsel.config.derive import Section, derived_from
 from quantsel.config.loading import checked
 from quantsel.data import read_table
 from quantsel.errors import ConfigError, DataError, LookAheadError, unknown
@@ -22,12 +22,15 @@ from quantsel.selection import BorutaShap
 from quantsel.selection.evidence import Evidence
 from quantsel.trading import audit_strategy
 
-_Reading = settings_of(read_table)
-_Selector = settings_of(BorutaShap, skip=("estimator", "cv", "verbose", "random_state", "horizon"))
+
+@derived_from(read_table)
+class _Reading(Section):
+    """How to read a table."""
 
 
-class _TableSettings(_Reading, _Selector):
-    """How to read a table and how to screen it."""
+@derived_from(BorutaShap, skip=("estimator", "verbose", "random_state", "horizon"))
+class _Screening(_Reading):
+    """How to read a table and screen it."""
 
 
 @dataclass(frozen=True)
@@ -93,7 +96,7 @@ def audit(config: Config) -> pd.DataFrame:
     """Every feature of the config that looks ahead, and its strategy or label if they do."""
     plan, prices = prepare(config), read_prices(config.data)
     found = audit_features(prices, **plan.features)
-    checks = {}
+    checks: dict[str, Callable[[], object]] = {}
     if callable(plan.label["kind"]):
         checks["(label)"] = lambda: build_labels(prices, **plan.label)
     if plan.rule is not None and not plan.rule.builtin:
@@ -127,9 +130,12 @@ def screen_table(
     seed: int = 0,
 ) -> Screen:
     """Run the selector on a finished table. `overrides` set its options and the reader's."""
-    settings = checked(_TableSettings, {}, overrides)
-    X, y = _read(path, target, drop, settings.options(*_Selector.model_fields))
-    options = settings.options(*_Reading.model_fields) | {"horizon": horizon, "random_state": seed}
+    settings = checked(_Screening, {}, overrides)
+    X, y = _read(path, target, drop, {key: getattr(settings, key) for key in _Reading.model_fields})
+    options: dict[str, Any] = settings.options(*_Reading.model_fields) | {
+        "horizon": horizon,
+        "random_state": seed,
+    }
     notes = X.attrs.pop("notes", ())
     selector = BorutaShap(**options).fit(X, y)
     with step("Looking for leaks"):

@@ -127,9 +127,10 @@ def _extended(history: pd.DataFrame, newer: pd.DataFrame) -> tuple[pd.DataFrame,
     if not old.keys() & new.keys():
         raise DataError("the newer prices have none of the run's symbols")
     end, notes = times_of(newer.index)[-1], []
-    if strangers := sorted(new.keys() - old.keys()):
+    recent = times_of(history.index)[-1] - STALE_AFTER
+    if strangers := [str(symbol) for symbol in new if symbol not in old]:
         notes.append(f"left out, as the run did not have them: {shortlist(strangers)}")
-    if absent := sorted(old.keys() - new.keys()):
+    if absent := [str(s) for s, bars in old.items() if s not in new and bars.index[-1] >= recent]:
         notes.append(f"no newer prices for: {shortlist(absent)}")
     joined = {
         symbol: _spliced(bars, new[symbol], symbol) if symbol in new else bars.loc[:end]

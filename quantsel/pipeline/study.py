@@ -11,14 +11,14 @@ from quantsel.errors import ConfigError, unknown
 from quantsel.features import build_features, describe
 from quantsel.jobs import executor
 from quantsel.jobs.identity import libraries
-from quantsel.labels import Labels, build_labels
+from quantsel.labels import build_labels
 from quantsel.optimization import judge
 from quantsel.panel import is_panel, row_name
-from quantsel.pipeline.plan import Plan, Recipe
+from quantsel.pipeline.plan import Plan, Recipe, split_rows
 from quantsel.pipeline.window import Outcome, Table, as_jobs, run_window
 from quantsel.progress import step
 from quantsel.result import RunResult, Window
-from quantsel.splits import Split, time_split, walk_forward
+from quantsel.splits import Split
 from quantsel.trading import evaluate
 
 _LIBRARIES = "arch numba numpy optuna pandas scikit_learn scipy shap ta ta_lib vectorbt xgboost"
@@ -31,7 +31,7 @@ def run_prices(prices: pd.DataFrame, plan: Plan) -> RunResult:
     bars = prices.copy(deep=False)
     bars.attrs = {}  # pandas would deep-copy the notes at every step
     labels = build_labels(bars, **plan.label)
-    splits = _splits(bars.index, labels, config)
+    splits = split_rows(config, bars.index, labels.end_time)
     features = build_features(bars, **plan.features)
     for name in (recipe.selector or {}).get("always_keep") or ():
         if name not in features:
@@ -48,6 +48,7 @@ def run_prices(prices: pd.DataFrame, plan: Plan) -> RunResult:
     return RunResult(
         config=settings,
         prices=prices,
+        strategy=recipe.strategy.name,
         descriptions={name: describe(name) for name in features},
         windows=windows,
         forecasts=pd.concat([outcome.forecasts for outcome in outcomes]),
@@ -59,12 +60,6 @@ def run_prices(prices: pd.DataFrame, plan: Plan) -> RunResult:
         provenance=provenance(prices, config.seed),
         code=plan.code,
     )
-
-
-def _splits(index: pd.Index, labels: Labels, config: Config) -> list[Split]:
-    if config.walk_forward:
-        return walk_forward(index, **config.walk_forward.options(), end_time=labels.end_time)
-    return [time_split(index, **config.split.options(), end_time=labels.end_time)]
 
 
 def _run_windows(

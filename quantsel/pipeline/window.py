@@ -136,7 +136,7 @@ def _select(past: _Past, recipe: Recipe) -> tuple[BorutaShap | None, list[str], 
     if recipe.selector is None:
         return None, list(past.X), "unscreened"
     always_keep = [name for name in recipe.selector["always_keep"] or () if name in past.X]
-    options = recipe.selector | {"always_keep": always_keep}
+    options: dict[str, Any] = recipe.selector | {"always_keep": always_keep}
     selector = BorutaShap(**options, horizon=past.horizon, random_state=recipe.seed)
     selector.fit(past.X, past.y, sample_weight=past.sample_weight)
     kept = {*selector.get_feature_names_out()}
@@ -152,7 +152,11 @@ def _tune(
     past: _Past, features: list[str], recipe: Recipe, map: Map
 ) -> tuple[SearchResult, Forecaster]:
     X = past.X[features]
-    shared = {"kind": past.kind, "sample_weight": past.sample_weight, "seed": recipe.seed}
+    shared: dict[str, Any] = {
+        "kind": past.kind,
+        "sample_weight": past.sample_weight,
+        "seed": recipe.seed,
+    }
     forecast = partial(
         _forecast, X, past.y, recipe.model, ends=past.ends, folds=recipe.search.folds, **shared
     )

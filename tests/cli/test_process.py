@@ -1,0 +1,43 @@
+"""What only a real process shows."""
+
+import signal
+import subprocess
+import sys
+
+import pytest
+
+# The feature stands for a compiled kernel: for ten minutes, no Python signal handler can run.
+STUCK = """
+import hashlib
+import quantsel as qs
+
+@qs.feature
+def stuck(bars):
+    print("working", flush=True)
+    hashlib.pbkdf2_hmac("sha256", b"", b"", 2**31 - 1)
+"""
+
+
+def test_help_loads_no_heavy_library():
+    command = [sys.executable, "-X", "importtime", "-m", "quantsel", "--help"]
+    done = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert "typer" in loaded
+    assert not loaded & {"numpy", "pandas", "pydantic", "rich"}
+    assert "signal" in done.stdout
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="sends a POSIX signal")
+def test_ctrl_c_ends_a_run_that_is_inside_compiled_code(tmp_path):
+    (tmp_path / "stuck.py").write_text(STUCK)
+    (tmp_path / "c.yaml").write_text("data: {sample: nasdaq}\nfeatures: {plugins: [stuck.py]}")
+    command = [sys.executable, "-m", "quantsel", "run", "c.yaml", "--out", "run"]
+    with subprocess.Popen(command, cwd=tmp_path, stderr=subprocess.PIPE, text=True) as process:
+        try:
+            assert process.stderr.readline() == "working\n"
+            process.send_signal(signal.SIGINT)
+            assert process.wait(60) == 130
+        finally:
+            process.kill()
+        assert "Traceback" not in process.stderr.read()
+    assert not (tmp_path / "run").exists()
