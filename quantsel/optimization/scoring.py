@@ -64,7 +64,8 @@ class Scorer:
     def weights(self, candidate: Candidate) -> pd.Series:
         """A scored candidate's target weights."""
         inputs, _ = self._layout(candidate)
-        rows = self._forecasts[_setting(candidate)].index
+        # Every bar gets one, so that a symbol whose forecasts stop is not left holding.
+        rows = span(self._prices, self._forecasts[_setting(candidate)].index).index
         return inputs.on_rows(candidate, rows)
 
     def audit(self, candidate: Candidate, **options: int) -> None:
