@@ -59,7 +59,8 @@ def run_window(split: Split, table: Table, recipe: Recipe, map: Map = map) -> Ou
     """Choose features, parameters and a model on `split.train`, and apply them to `split.test`."""
     past = _past(table, split.train, recipe)
     selector, features, basis = _select(past, recipe)
-    unseen = _rows(table.features, split.test)
+    train, test = times_of(split.train), times_of(split.test)
+    unseen = table.features.loc[test[0] : test[-1]]
 
     def trade(names: list[str]) -> tuple[SearchResult, Forecaster, pd.Series, pd.Series]:
         search, forecaster = _tune(past, names, recipe, map)
@@ -72,7 +73,6 @@ def run_window(split: Split, table: Table, recipe: Recipe, map: Map = map) -> Ou
     if selector is not None and recipe.compare_all_features:
         with step("Repeating on all features"):
             unscreened = weights if len(features) == past.X.shape[1] else trade(list(past.X))[-1]
-    train, test = times_of(split.train), times_of(split.test)
     window = Window(
         train_start=train[0],
         train_end=train[-1],
@@ -102,16 +102,11 @@ def _apply(item: Any, function: Callable[..., Any]) -> Any:
     return function(item)
 
 
-def _rows(table: Any, rows: pd.Index) -> Any:
-    """`table.loc[rows]`, but without a copy when the rows are consecutive."""
-    positions = table.index.get_indexer(rows)
-    first, last = positions[0], positions[-1]
-    return table.iloc[slice(first, last + 1) if last - first < len(rows) else positions]
-
-
 def _past(table: Table, rows: pd.Index, recipe: Recipe) -> _Past:
     labels, times = table.labels, times_of(rows)
-    X, y, ends = (_rows(part, rows) for part in (table.features, labels.values, labels.end_time))
+    X = table.features.loc[times[0] : times[-1]]
+    # A row whose label is purged or unknown loses only the label: it can still be traded.
+    y, ends = (part.loc[rows].reindex(X.index) for part in (labels.values, labels.end_time))
     period = f"the {len(rows)} training rows from {row_name(times[0])} to {row_name(times[-1])}"
     if len(rows) < MIN_ROWS:
         raise DataError(f"too few rows: {period} are under the {MIN_ROWS} that a run needs")
