@@ -49,6 +49,14 @@ def usual_width(rows: list[list[str]]) -> tuple[int, int]:
     return max(widths.items(), key=lambda item: (item[1], item[0]), default=(0, 0))
 
 
+def _counts_up(cells: list[str]) -> bool:
+    """Whether a row is 0, 1, 2 ..., which is how pandas names the columns of a bare array."""
+    try:
+        return all(float(cell) == i for i, cell in enumerate(filter(None, cells)))
+    except ValueError:
+        return False
+
+
 def first_data_row(rows: list[list[str]], width: int) -> int:
     """Where the data start among the first rows of a file; `len(rows)` if they never do."""
     kinds = [[kind_of(cell) for cell in row[:width]] for row in rows]
@@ -66,6 +74,8 @@ def first_data_row(rows: list[list[str]], width: int) -> int:
         return kinds.index(full[0]) + 1 if full else len(rows)
     dated = [i for i in valued if 2 * counts[i]["date"] > counts[i].total()]
 
+    top = next((i for i, row in enumerate(rows) if sum(map(bool, row)) >= len(valued) - 1), 0)
+
     def values_in(position: int) -> int:
         """How many values a data row holds, or -1 for a row that belongs to the header."""
         row = kinds[position] + ["blank"] * (width - len(kinds[position]))
@@ -76,9 +86,7 @@ def first_data_row(rows: list[list[str]], width: int) -> int:
             return -1 if any(cells) and cells[0] not in MISSING else 0
         if dated:
             return values if row[dated[0]] == "date" else -1
-        # pandas names the columns of a bare array 0, 1, 2 ...
-        numbers = cells[1:] if not cells[0] else cells
-        if position == 0 and numbers == [str(i) for i in range(len(numbers))]:
+        if position == top and _counts_up(cells):
             whole = all(cell.isdigit() for row in rows for cell in row)
             return values if whole and width < 3 else -1
         return values if values > words and row[valued[0]] != "word" else -1

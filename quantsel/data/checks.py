@@ -168,6 +168,7 @@ def _report_calendar(bars: Bars, follows: np.ndarray) -> None:
         bars.notes.append("daily bars run Sunday to Thursday; timezone restores the local dates")
     if bars.has("open"):
         copied = follows & (bars["open"][1:] == bars["close"][:-1])
-        if (pd.Series(copied).rolling(250).mean() > 0.75).any():
+        years = copied[: len(copied) // 250 * 250].reshape(-1, 250)
+        if (years.mean(axis=1) > 0.75).any():
             what = "opens that copy the previous close, where a next-open fill is a same-close fill"
             bars.report(np.r_[False, copied], what)

@@ -2,7 +2,7 @@
 
 import datetime as dt
 import re
-from functools import cache
+from functools import cache, lru_cache
 
 import numpy as np
 import pandas as pd
@@ -34,7 +34,7 @@ def _calendar_words() -> tuple[dict[str, int], set[str]]:
     return months, fillers
 
 
-@cache
+@lru_cache(1000)
 def _month(word: str) -> int | None:
     """A month's number, 0 for a weekday or another filler, None for any other word."""
     if (word := fold(word)) in _MONTHS:

@@ -21,6 +21,7 @@ from pandas.io.common import get_handle
 from pyarrow import csv as arrow_csv
 
 from quantsel.data.cells import MISSING, first_data_row, kind_of, usual_width
+from quantsel.data.names import find_roles
 from quantsel.data.sheet import Dialect, Sheet
 from quantsel.data.workbooks import WORKBOOKS, workbook_as_csv
 from quantsel.errors import DataError, QuantselError
@@ -219,8 +220,12 @@ def _read_typed(sheet: Sheet, source: Path | str, sample: list[list[str]], skip:
         iso = dialect.date_order in (None, "ymd") and all(map(_PLAIN_STAMP.fullmatch, column))
         return pa.timestamp("ns") if iso else pa.string()
 
+    types = [type_of(column) for column in columns]
+    for row in sheet.header.values():  # the ticker 000001 may come long after 600519
+        for position in find_roles(row[: len(types)]).get("symbol", ()):
+            types[position] = pa.string()
     try:
-        body = _parse(source, [type_of(column) for column in columns], sheet, skip)
+        body = _parse(source, types, sheet, skip)
     except pa.ArrowInvalid:
         return False
     sheet.body = body.set_axis(pd.RangeIndex(skip + 1, skip + 1 + len(body)))

@@ -1,6 +1,7 @@
 """Find a sheet's column names and its time column, and clear away the rows that are not data."""
 
 import re
+import unicodedata
 from collections.abc import Mapping
 
 import numpy as np
@@ -96,8 +97,11 @@ def time_columns(sheet: Sheet, roles: Mapping[str, list[int]]) -> tuple[int | No
     clocks = [p for p in roles.get("clock", []) if holds_clock(sheet, p, packed=True)]
     named = [p for p in roles.get("time", []) if _first_cells(sheet, p)]
     named = [p for p in named if p not in clocks] or named
-    if len(named) > 1:  # a date beside a full stamp: the finer one counts
-        named = [max(named, key=lambda p: sheet.body[p].nunique())]
+    if len(named) > 1:
+        named = [p for p in named if holds_dates(sheet, p) or holds_date_numbers(sheet, p)] or named
+        # Of a date beside a full stamp, the finer one counts.
+        distinct = {p: sheet.body[p].nunique() for p in named}
+        named = [p for p in named if distinct[p] > 0.7 * max(distinct.values())]
     time = next(iter(named), None)
     if time is None:
         time = next((p for p in positions if holds_dates(sheet, p)), None)
@@ -139,11 +143,23 @@ def take_stamps(sheet: Sheet, time: int, clock: int | None) -> pd.Series:
     return read_stamps(sheet, time, clock)
 
 
-def read_symbols(sheet: Sheet, position: int, needed: pd.Series | bool = True) -> pd.Series:
+def read_symbols(
+    sheet: Sheet, position: int, stamps: pd.Series | pd.Index, needed: pd.Series | bool = True
+) -> pd.Series:
     """Symbols as text. "NA" and "NULL" are tickers here, and only an empty cell is missing."""
     cells = sheet.body[position]
     if cells.dtype.kind == "f":
         cells = cells.astype("str").str.removesuffix(".0")
     symbols = cells.astype("str").str.strip().fillna("")
-    sheet.refuse(symbols, (symbols == "") & needed, "is not a symbol")
-    return symbols.mask(symbols == "").ffill().bfill().fillna("")
+    if (blank := symbols == "").any():
+        sheet.refuse(symbols, blank & needed, "is not a symbol")
+        symbols = symbols.mask(blank).ffill().bfill().fillna("")
+    usual: dict[str, str] = {}
+    symbols = symbols.astype("category")
+    for name in symbols.value_counts().index:
+        twin = usual.setdefault(unicodedata.normalize("NFKC", name).upper().rstrip("."), name)
+        # BCpC and BCPC are two securities, and show it by trading at the same time.
+        if twin != name and stamps[symbols.isin([name, twin]).to_numpy()].is_unique:
+            sheet.notes.append(f"{sheet.name}: the symbol {name!r} is read as {twin!r}")
+            symbols = symbols.mask(symbols == name, twin).cat.remove_categories(name)
+    return symbols

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from quantsel.data import header
-from quantsel.data.names import FIELDS, find_roles, fold, same_name, split_compound
+from quantsel.data.names import FIELDS, find_roles, fold, is_side_series, same_name, split_compound
 from quantsel.data.numbers import NumberReader
 from quantsel.data.sheet import Sheet
 from quantsel.errors import ConfigError, DataError, unknown
@@ -47,7 +47,9 @@ def read_bars(sheet: Sheet, columns: Mapping[str, str | int | None]) -> pd.DataF
             if bars.empty:
                 sheet.notes.append(f"{sheet.name}: {symbol} has no prices and is left out")
         elif "symbol" in roles:
-            bars["symbol"] = header.read_symbols(sheet, roles["symbol"][0], bars["close"].notna())
+            bars["symbol"] = header.read_symbols(
+                sheet, roles["symbol"][0], stamps, bars["close"].notna()
+            )
         elif symbol:
             bars["symbol"] = symbol
         frames.append(bars)
@@ -70,7 +72,10 @@ def _undeclared_time(sheet: Sheet, roles: Roles) -> int:
     busy = {position for role in _VALUES for position in roles.get(role, ())}
     leading = [p for p in sheet.body.columns[:2] if p not in busy]
     for position in leading:
-        if sheet.dialect.date_format or header.holds_date_numbers(sheet, position):
+        cells = pd.to_numeric(sheet.body[position].iloc[:50], errors="coerce").dropna()
+        steady = cells.is_monotonic_increasing or cells.is_monotonic_decreasing
+        serials = position == 0 and len(cells) > 9 and steady and cells.between(2e4, 6e4).all()
+        if serials or sheet.dialect.date_format or header.holds_date_numbers(sheet, position):
             return int(position)
     raise DataError(f"{sheet.name} has no column of dates; name one with columns={{'time': ...}}")
 
@@ -86,11 +91,10 @@ def _packed_clock_follows(sheet: Sheet, time: int) -> bool:
 def _read_fields(sheet: Sheet, roles: Roles, numbers: NumberReader) -> dict[str, pd.Series]:
     fields = {}
     for role in _VALUES:
-        for position in roles.get(role, ()):
-            values = fields[role] = numbers.read(position)
-            # MetaTrader leaves its real volume at zero and counts ticks in another column.
-            if role != "volume" or (values > 0).any():
-                break
+        if role == "volume" and role in roles:
+            fields[role] = _best_volume([numbers.read(p) for p in roles[role]], fields.get("close"))
+        elif role in roles:
+            fields[role] = numbers.read(roles[role][0])
         if role in ("open", "high", "low", "close") and len(found := roles.get(role, [])) > 1:
             twins = same_name(sheet.names[found[0]], sheet.names[found[1]])
             if twins and not numbers.read(found[1]).equals(fields[role]):
@@ -107,6 +111,18 @@ def _read_fields(sheet: Sheet, roles: Roles, numbers: NumberReader) -> dict[str,
             sheet.notes.append(f"{sheet.name}: only an adjusted close, so no open, high or low")
         return kept | {role: fields[role] for role in fields.keys() & {"volume"}}
     return fields
+
+
+def _best_volume(volumes: list[pd.Series], close: pd.Series | None) -> pd.Series:
+    """The first with anything in it (MetaTrader's is often zero), in units rather than money."""
+    first, *others = [volume for volume in volumes if (volume > 0).any()] or volumes
+    if (
+        others
+        and close is not None
+        and (first / (others[0] * close)).between(0.8, 1.2).mean() > 0.9
+    ):
+        return others[0]
+    return first
 
 
 def _named_groups(
@@ -131,14 +147,13 @@ def _named_groups(
         return {"": roles | sides[side]}
     if groups and not closes and not roles.keys() & {"open", "high"}:
         return groups
-    valued = [p for p in spare if names[p] and numbers.holds_numbers(p)]
+    valued = [p for p in spare if names[p] and not is_side_series(names[p])]
+    valued = [p for p in valued if numbers.holds_numbers(p)]
     claimed = {p for role in _VALUES for p in roles.get(role, ())}
     others = [p for p in valued if p not in claimed]
     if len(others) == 1 and roles.keys() & set(_VALUES) <= {"volume"}:
         return {"": roles | {"close": others}}
-    # LOW and OPEN are tickers too, when they stand among many others.
-    tickers = all(names[p].isupper() for p in claimed) and len(claimed) < len(others)
-    if closes or "symbol" in roles or not others or (claimed and not tickers):
+    if closes or "symbol" in roles or not others or claimed:
         return {"": roles}
     _refuse_unnamed_bars(sheet, valued, numbers)
     if len({names[p] for p in valued}) < len(valued):
@@ -215,7 +230,7 @@ def _roles_by_position(
     with np.errstate(all="ignore"):
         fifth = np.abs(np.diff(np.log(table[:, 4:] / table[:, [last]]), axis=0))
     fifth = fifth[np.isfinite(fifth)]
-    if len(valued) > 5 and len(fifth) and np.median(fifth) < 0.01:
+    if len(valued) > 5 and len(fifth) and np.median(fifth) < 0.01 and np.ptp(table[:, 4]):
         raise unclear  # the fifth follows the price: an adjusted close or a VWAP, not a volume
     order = {"open": first, "high": bounds[0], "low": bounds[1], "close": last, "volume": 4}
     sheet.notes.append(f"{sheet.name} has no header; column {valued[last]} is read as the close")

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from functools import cache
+from functools import cache, lru_cache
 
 FIELDS = ("open", "high", "low", "close", "volume")
 
@@ -20,7 +20,7 @@ _SYNONYMS = {
         证券代码 name""",
     "open": """open opening openprice openingprice opnpric pxopen priceopen dlyopen prcod first
         eroffnung eroffn erster eroffnungskurs ouverture ouv apertura abertura otwarcie acilis откр
-        открытие pembukaan buka oppen oppning senastoppning apning abning avaus alkukurssi mo mocua
+        открытие pembukaan buka oppen oppning oeffnung  apning abning avaus alkukurssi mo mocua
         ανοιγμα 开盘 开盘价 開盤 開盤價 開市 始値 시가 오픈 افتتاح פתיחה ราคาเปิด""",
     "high": """high highprice highestprice highest hghpric pxhigh pricehigh dlyhigh prchd hoch
         tageshoch hochstkurs plushaut haut maximo maxima massimo najwyzszy maks maksimum hoog
@@ -39,14 +39,19 @@ _SYNONYMS = {
         precio preco prezzo cena fiyat harga nav""",
     "adj_close": "adjclose adjustedclose closeadj closeadjusted adjcloseprice adjusted adjprice",
     "volume": """volume vol realvolume totalvolume basevolume volumefrom volumetraded tradedvolume
-        totaltradedquantity tottrdqty ttltradgvol sharestraded noofshares pxvolume dlyvol cshtrd
+        totaltradedquantity tottrdqty ttltrdqnty ttltradgvol sharestraded noofshares pxvolume dlyvol cshtrd
         volumen stuck stucke volumi wolumen wol hacim hac объем volym volum volyymi kl khoiluong ογκος
         成交量 交易量 成交股數 出来高 거래량 الحجم נפח ปริมาณ tickvol tickvolume""",
 }
 _INITIALS = {"t": "time", "o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
+_TICKER = re.compile(r"\^?[A-Z][A-Z0-9.=-]{0,8}")
+_NEVER_TICKERS = {"DATE", "TIME", "NAME", "HIGH"}
+_SIDE_SERIES = """change chg pctchange changepercent return returns logreturn ask spread dividend
+    dividends stocksplits marketcap turnover openinterest"""
 _UNFOLDABLE = str.maketrans({"ı": "i", "ø": "o", "ł": "l", "đ": "d"})  # noqa: RUF001
 
 
+@lru_cache(2**14)
 def fold(name: str) -> str:
     """A name without case, accents, spaces or punctuation."""
     letters = unicodedata.normalize("NFKD", name.casefold().translate(_UNFOLDABLE))
@@ -71,6 +76,13 @@ def find_roles(names: list[str]) -> dict[str, list[int]]:
     keys = [_key(name) for name in names]
     if set("ohlc") <= set(keys) and len(keys) < 16:  # otherwise C is Citigroup
         keys = [_INITIALS.get(key, key) for key in keys]
+    known = [any(key in _ranks(role) for role in _SYNONYMS) for key in keys]
+    tickers = [i for i, name in enumerate(names) if _TICKER.fullmatch(name) and not known[i]]
+    if len(tickers) > 1 and not any(key in _ranks("close") and key != "nav" for key in keys):
+        # Among other tickers, LOW is Lowe's and NAV is Navistar.
+        for i, name in enumerate(names[1:], 1):
+            if name.isupper() and len(name) < 5 and name not in _NEVER_TICKERS:
+                keys[i] = ""
     roles = {}
     for role in _SYNONYMS:
         ranks = _ranks(role)
@@ -83,12 +95,19 @@ def find_roles(names: list[str]) -> dict[str, list[int]]:
     return {role: found for role, found in roles.items() if found}
 
 
+def is_side_series(name: str) -> bool:
+    """Whether a column goes with a price, and so is not another symbol's."""
+    return "%" in name or _key(name) in _SIDE_SERIES.split()
+
+
 def same_name(first: str, second: str) -> bool:
     return _key(first) == _key(second)
 
 
 def split_compound(name: str) -> tuple[str, str] | None:
     """Split "AAPL.Close", "Close_AAPL", "BidClose" or "('Close', 'AAPL')" into field and owner."""
+    if short := re.fullmatch(r"(mid|bid|ask)[._]([ohlc])", name):
+        return _INITIALS[short[2]], short[1]
     field = r"(?P<field>(?i:adj(?:usted)?[ _.]?close|adjusted|open|high|low|close|volume))"
     for pattern in (
         rf"\('{field}', '(?P<owner>.+)'\)",

@@ -26,7 +26,8 @@ _EITHER_WAY = r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 def text_of(cells: pd.Series) -> pd.Series:
     """Cells as stripped text, with NaN for every spelling of a missing value."""
     text = cells.astype("str").str.strip()
-    return text.mask(text.isin(MISSING))
+    missing = text.isin(MISSING)
+    return text.mask(missing) if missing.any() else text
 
 
 class _Spelling:
@@ -35,7 +36,7 @@ class _Spelling:
     def __init__(self, cells: pd.Series) -> None:
         self.cells = text_of(cells).dropna()
         self.digits, self.powers = self.cells, None
-        if not self.cells.str.fullmatch(r"[-0-9.,e]+").all():
+        if not self.cells.str.fullmatch(r"-?[0-9.,]+(e-?[0-9]+)?").all():
             self._strip_decoration()
 
     def _strip_decoration(self) -> None:
@@ -45,6 +46,7 @@ class _Spelling:
             ("[\u200e\u200f]|^'", ""),
             ("[\N{MINUS SIGN}\N{EN DASH}]", "-"),
             (r"^\s*\((.*)\)\s*$", r"-\1"),  # accountants' negatives
+            (r"^(.+)-$", r"-\1"),
             (r"^\s*([-+]?)\s*", r"\1"),
             ("['\u2019]", " "),
         ):
@@ -99,7 +101,7 @@ class NumberReader:
     def read(self, position: int) -> pd.Series:
         cells = self.sheet.body[position]
         if is_numeric_dtype(cells):
-            return cells.astype(float)
+            return cells if cells.dtype == float else cells.astype(float)
         if cells.dtype == object and pd.api.types.infer_dtype(cells) in (
             "floating", "mixed-integer-float", "decimal",
         ):  # fmt: skip

@@ -193,8 +193,6 @@ def _select(
                 f"no bars between start and end; they run {times.min()} to {times.max()}"
             )
     symbols = frame["symbol"].astype("category")
-    if len(symbols.cat.categories) > 1:
-        symbols = symbols.astype("str").astype("category")
     if len(symbols.cat.categories) == 1:
         return frame.drop(columns="symbol")
     return frame.assign(symbol=symbols.array)
@@ -239,7 +237,11 @@ def _as_prices(bars: checks.Bars) -> pd.DataFrame:
     index = pd.DatetimeIndex(bars["time"], name="time")
     if bars.has("symbol") and frame["symbol"].nunique() > 1:
         frame = frame.take(np.argsort(bars["time"], kind="stable"))
-        index = pd.MultiIndex.from_frame(frame[["time", "symbol"]].astype({"symbol": "str"}))
+        steps, times = pd.factorize(frame["time"])
+        symbols = frame["symbol"].cat.remove_unused_categories().cat
+        index = pd.MultiIndex(
+            [times, symbols.categories], [steps, symbols.codes], names=["time", "symbol"]
+        )
     prices = frame.filter(FIELDS).set_axis(index).copy()  # Arrow lends its memory read-only
     prices.attrs = {"notes": tuple(dict.fromkeys(bars.notes))}
     return prices

@@ -1,6 +1,7 @@
 """Read time stamps: text, epochs and spreadsheet serials, with their clocks and offsets."""
 
 import re
+from contextlib import suppress
 
 import numpy as np
 import pandas as pd
@@ -72,7 +73,14 @@ def _read_written(sheet: Sheet, cells: pd.Series) -> tuple[np.ndarray, np.ndarra
     if numeric:
         return _from_numbers(sheet, cells)
     texts = text_of(cells)
-    if texts.str.fullmatch(r"-?\d{1,18}|1\d{18}").all():
+    if iso := re.fullmatch(r"(\d{4}-\d\d-\d\d[ T][\d:.]{8,})(Z|[-+][\d:]+)?", texts.iloc[0]):
+        zones = texts.str.slice(iso.end(1))
+        if all(re.fullmatch(r"(Z|[-+][\d:]+)?", zone) for zone in zones.unique()):
+            with suppress(pa.ArrowInvalid):  # the general path below names the line
+                stamps = pc.cast(pa.array(texts.str.slice(0, iso.end(1))), pa.timestamp("ns"))
+                local = np.asarray(stamps).view("int64")
+                return local, _offsets(sheet, zones, local)
+    if texts.str.fullmatch(r"-?[0-9]{1,18}|1[0-9]{18}").all():
         return _from_numbers(sheet, texts.astype("int64[pyarrow]").astype("int64"))
     if texts.str.fullmatch(r"-?\d+([.,]\d+)?([eE]\+?\d+)?").all():
         return _from_numbers(sheet, NumberReader(sheet).read(cells.name))

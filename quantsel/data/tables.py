@@ -81,7 +81,7 @@ def read_table(
     else:
         index = pd.DatetimeIndex(header.take_stamps(source, time, clock), name="time")
         if (symbol := _symbol_column(source, symbol_column, index)) is not None:
-            symbols = header.read_symbols(source, symbol)
+            symbols = header.read_symbols(source, symbol, index).astype("str")
             index = pd.MultiIndex.from_arrays([index, symbols], names=["time", "symbol"])
     numbers = NumberReader(source)
     kept = [p for p in source.body.columns if p not in (time, clock, symbol)]

@@ -12,7 +12,18 @@ def export(write, bars):
 
     def export(header, row):
         rows = [
-            row.format(t=t, o=o, h=h, l=low, c=c, v=int(v), ms=t.value // 10**6, x=c * 0.99)
+            row.format(
+                t=t,
+                o=o,
+                h=h,
+                l=low,
+                c=c,
+                v=int(v),
+                ms=t.value // 10**6,
+                x=c * 0.99,
+                money=v * o,
+                serial=t.toordinal() - 693594,
+            )
             for t, o, h, low, c, v in bars.itertuples()
         ]
         return write("\n".join([header, *rows] if header else rows))
@@ -53,6 +64,7 @@ def panel(make_bars):
         "Date,Close (USD),Open (USD),High (USD),Low (USD),Volume BTC",
         "Date,Close*,Open,High,Low,Volume",
         "Index,SPY.Close,SPY.Open,SPY.High,SPY.Low,SPY.Volume",
+        "time,mid.c,mid.o,mid.h,mid.l,volume",
         "date,bid_close,bid_open,bid_high,bid_low,volume",
         "date,adjClose,adjOpen,adjHigh,adjLow,adjVolume",
         "Price,Close,Open,High,Low,Volume\nTicker,SPY,SPY,SPY,SPY,SPY\nDate,,,,,",
@@ -79,6 +91,9 @@ def test_column_names(export, bars, names):
             "A.US,D,{t:%Y%m%d},000000,{o},{h},{l},{c},{v}",
         ),
         ("date,open,high,low,prev close,last,close,volume", "{t:%F},{o},{h},{l},{x},{x},{c},{v}"),
+        ("date,open,high,low,close,Volume USD,Volume ETH", "{t:%F},{o},{h},{l},{c},{money},{v}"),
+        ("", "{serial},{o},{h},{l},{c},{v}"),
+        ("", "{t:%Y%m%d},{o},{h},{l},{c},{v}"),
         ("date,open,high,low,close,vol,tickvol", "{t:%F},{o},{h},{l},{c},0,{v}"),
         ("date,open,high,low,close,Volume ETH,Volume USD", "{t:%F},{o},{h},{l},{c},{v},{x}"),
         ("open_time,open,high,low,close,volume,close_time", "{ms},{o},{h},{l},{c},{v},{ms}9"),
@@ -104,6 +119,8 @@ def test_vendor_layouts(export, bars, header, row):
         ("Date,Level\n,USD", "{t:%F},{c}"),
         ("Date,Adj Close", "{t:%F},{c}"),
         ("Date,7203", "{t:%F},{c}"),
+        ("Date,VIX,Change", "{t:%F},{c},1.5"),
+        ("Date,NAV", "{t:%F},{c}"),
         ("Date,Price,Change %", "{t:%F},{c},1.5%"),
         ("Price,Close\nTicker,SPY\nDate,", "{t:%F},{c}"),
     ],
@@ -175,3 +192,21 @@ def test_wide_closes_with_tickers_that_look_like_fields(panel, write):
 def test_numeric_symbols_keep_their_zeros(panel, write):
     panel = panel.rename({"C": "000001", "LOW": "000858", "NA": "600519"})
     assert_frame_equal(load_prices(write(panel.to_csv())), panel)
+
+
+def test_wide_closes_with_tickers_that_look_like_other_roles(make_bars, write):
+    names = ["AAPL", "DT", "MO", "MSFT", "NAV", "SYM"]
+    panel = load_prices({name: make_bars(seed=i)[["close"]] for i, name in enumerate(names)})
+    assert_frame_equal(load_prices(write(panel["close"].unstack().to_csv())), panel)
+
+
+def test_a_symbol_typed_in_two_ways_is_one_unless_both_trade_at_once(bars):
+    assert_frame_equal(load_prices(bars.assign(symbol=["spy", "SPY."] + ["SPY"] * 58)), bars)
+    both = pd.concat([bars.assign(symbol="BCPC"), bars.assign(symbol="BCpC")])
+    assert list(load_prices(both).index.levels[1]) == ["BCPC", "BCpC"]
+
+
+def test_headerless_minutes_with_a_packed_clock(make_bars, write):
+    bars = make_bars(freq="min", start="2023-01-02 09:30")
+    text = bars.to_csv(header=False, date_format="%Y%m%d,%H%M").replace('"', "")
+    assert_frame_equal(load_prices(write(text)), bars)

@@ -49,6 +49,12 @@ def test_loading_twice_changes_nothing(bars):
     assert "rows without a close dropped: 1 (A 2023-01-09)" in notes(once)
 
 
+def test_panel_stays_sorted_when_a_symbol_has_no_prices(bars):
+    panel = load_prices({"Z": bars, "M": bars * np.nan, "A": bars[9:]})
+    assert list(panel.index.levels[1]) == ["A", "Z"]
+    assert panel.index.is_monotonic_increasing
+
+
 def test_result_can_be_edited(write, bars):
     for source in (write(bars.to_csv()), bars):
         prices = load_prices(source)

@@ -54,6 +54,8 @@ def test_panel_index_and_chosen_columns(write, table, bars):
 def test_numbered_columns_of_a_bare_array(write, width, index):
     frame = pd.DataFrame(np.random.default_rng(0).normal(size=(30, width))).rename(columns=str)
     assert_frame_equal(read_table(write(frame.to_csv(index=index))), frame)
+    if width > 2:
+        assert_frame_equal(read_table(write("Title\n\n" + frame.to_csv(index=index))), frame)
 
 
 def test_names_that_look_like_numbers_or_durations(write):
