@@ -35,8 +35,8 @@ class QuantselAccessor:
     Tables go in and come out with the caller's own time zone.
     """
 
-    def __init__(self, obj: pd.Series | pd.DataFrame) -> None:
-        self._obj = obj
+    def __init__(self, obj: pd.Series | pd.DataFrame, **_: Any) -> None:
+        self._obj = obj  # vectorbt also passes its own settings, which do not apply here
 
     @cached_property
     def prices(self) -> pd.DataFrame:

@@ -18,9 +18,11 @@ MOST_TICKS = 40
 
 
 def dependence_charts(evidence: Evidence) -> list[Chart]:
-    """SHAP value against feature value for the best features, one from each cluster."""
-    summary = evidence.summary.dropna(subset="score").drop_duplicates("cluster")
-    best = summary.loc[summary.index.isin(evidence.sample_shap.columns), "status"]
+    """SHAP value against feature value for the most used features, confirmed ones first."""
+    used = evidence.summary[evidence.summary["mean_abs_shap"] > 0]
+    used = used.assign(status=pd.Categorical(used["status"], list(STATUS_COLOURS)))
+    used = used.sort_values(["status", "mean_abs_shap"], ascending=[True, False])
+    best = used.drop_duplicates("cluster")["status"]
     stride = -(-len(evidence.sample) // MOST_POINTS) or 1
     charts = []
     for name, status in best.head(MOST_PANELS).items():
@@ -29,6 +31,7 @@ def dependence_charts(evidence: Evidence) -> list[Chart]:
         points = {
             "type": "scatter",
             "mode": "markers",
+            "name": status,
             "x": values.astype(float).tolist() if numeric else [label(v, 24) for v in values],
             "y": evidence.sample_shap[name].iloc[::stride].tolist(),
             "marker": {"color": STATUS_COLOURS[status], "size": 4, "opacity": 0.55},

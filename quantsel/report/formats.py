@@ -43,7 +43,11 @@ def moment(time: pd.Timestamp) -> str:
 
 def setting(value: Any) -> str:
     """A parameter's value or a price: six significant digits, and no exponent for large ones."""
-    if isinstance(value, bool) or not isinstance(value, Real):
+    if value is None or value != value:  # a table holds None as NaN
+        return "none"
+    if isinstance(value, bool):
+        return str(value).lower()
+    if not isinstance(value, Real):
         return str(value)
     return number(float(value), ",.0f" if abs(float(value)) >= 1e5 else ",.6g")
 

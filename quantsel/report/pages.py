@@ -29,7 +29,7 @@ MOST_TRADES = 200
 def render_report(result: RunResult) -> str:
     """The report of one run, as a page that opens offline."""
     window = result.windows[-1]
-    objective = result.config["optimize"]["objective"]
+    objective = result.config["optimize"]["objective"].capitalize()
     surface, profiles = search_charts(window.search, objective)
     stability = result.stability.rename(columns=formats.moment)
     return _render(
@@ -87,7 +87,7 @@ def _screen(evidence: Evidence, descriptions: Mapping[str, str]) -> dict[str, An
         ),
         "importance": importance_chart(evidence, top=25),
         "history": history_chart(evidence),
-        "clusters": clusters_chart(evidence) if len(evidence.correlation) > 1 else None,
+        "clusters": clusters_chart(evidence),
         "dependence": dependence_charts(evidence),
     }
 

@@ -67,8 +67,8 @@ def equity_chart(result: RunResult) -> Chart:
         yaxis2={"domain": [0, 0.25], "title": {"text": "Drawdown"}, "tickformat": ".2~%"},
         shapes=[shade | {"fillcolor": "#f1f5fd", "line": {"width": 0}, "layer": "below"}],
         annotations=[
-            tag | {"text": "Holdout", "xanchor": "left", "font": {"color": STRATEGY_COLOUR}},
-            tag | {"text": "In-sample", "xanchor": "right", "font": {"color": MUTED}},
+            tag | {"text": " Holdout", "xanchor": "left", "font": {"color": STRATEGY_COLOUR}},
+            tag | {"text": "In-sample ", "xanchor": "right", "font": {"color": MUTED}},
         ],
     )
 
@@ -88,7 +88,7 @@ def cost_chart(result: RunResult) -> Chart:
     }
     assumed = (terms.fees + terms.slippage) * 1e4
     mark = {"type": "line", "x0": assumed, "x1": assumed, "yref": "paper", "y0": 0, "y1": 1}
-    tag = {"text": "assumed", "x": assumed, "yref": "paper", "y": 1, "xanchor": "left"}
+    tag = {"text": " assumed", "x": assumed, "yref": "paper", "y": 1, "xanchor": "left"}
     return chart(
         [line],
         height=300,

@@ -42,7 +42,7 @@ def _steps(values: pd.Series) -> pd.Categorical:
     if values.nunique() > MOST_STEPS:
         ranges = pd.qcut(values.rank(method="dense"), MOST_STEPS // 2, labels=False)
         values = values.groupby(ranges).transform("median").map(lambda v: float(f"{v:.3g}"))
-    texts = values.map(setting).where(values.notna(), "none")
+    texts = values.map(setting)
     return pd.Categorical(texts, categories=texts.loc[values.sort_values().index].unique())
 
 

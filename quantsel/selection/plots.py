@@ -36,14 +36,14 @@ _AXIS = {
 }
 _STYLE = {
     "font": {
-        "family": "system-ui, 'Segoe UI', Roboto, Arial, sans-serif",
+        "family": "Inter, system-ui, Arial, sans-serif",
         "size": 12,
         "color": INK,
     },
     "paper_bgcolor": "white",
     "plot_bgcolor": "white",
     "margin": {"l": 8, "r": 12, "t": 12, "b": 8},
-    "legend": {"orientation": "h", "x": 0, "xref": "container", "y": 1.01, "yanchor": "bottom"},
+    "legend": {"orientation": "h", "x": 0, "y": 1.01, "yanchor": "bottom"},
     "hoverlabel": {"namelength": -1},
     "xaxis": _AXIS,
     "yaxis": _AXIS,
@@ -112,7 +112,7 @@ def importance_chart(evidence: Evidence, top: int = 30) -> Chart:
     )
     return chart(
         traces,
-        height=130 + 20 * (len(best) + 1),
+        height=max(260, 130 + 20 * (len(best) + 1)),
         barmode="overlay",
         xaxis={"title": {"text": label(evidence.score_name)}},
         yaxis=named_axis([*best.index, "shadows"]) | {"range": [len(best) + 0.7, -0.7]},
