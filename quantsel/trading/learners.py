@@ -3,6 +3,7 @@
 import inspect
 import pkgutil
 import re
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,7 @@ BOOSTING = {
     "max_bin": 32,
 }
 _RESERVED = ("device", "n_jobs", "random_state")  # set here, so that a seed gives one result
+_LARGE_CELLS = 10_000_000
 _TRUSTED_PACKAGES = ("sklearn", "numpy", "scipy", "xgboost", "lightgbm", "collections")
 
 
@@ -63,9 +65,10 @@ class Boosted:
         if not isinstance(rounds, int) or rounds < 1:
             raise ConfigError(f"n_estimators must be a positive whole number, not {rounds!r}")
         try:
-            data = xgboost.QuantileDMatrix(
-                X, y, weight=weight, max_bin=settings["max_bin"], nthread=1
-            )
+            # Both give the same trees. The plain one is faster, and the binned one smaller.
+            binned = partial(xgboost.QuantileDMatrix, max_bin=settings["max_bin"])
+            matrix: Any = binned if X.size > _LARGE_CELLS else xgboost.DMatrix
+            data = matrix(X, y, weight=weight, nthread=1)
             return cls(xgboost.train(settings, data, rounds))
         except xgboost.core.XGBoostError as error:
             cause = re.sub(r"^\[.*?\] \S+: ", "", str(error).splitlines()[0])
