@@ -54,8 +54,9 @@ class Window:
         What the selector found and where it ran; None when selection is switched off.
     features, basis
         The model's inputs, and which step of confirmed, tentative, all supplied them.
-    search
-        The candidates tried and the winner, all in-sample.
+    search, searched
+        The candidates tried and the winner, all in-sample. With every parameter fixed, only the
+        first window searches, and the others hold its result.
     forecaster
         The model fitted on the whole training period.
     """
@@ -69,6 +70,7 @@ class Window:
     features: list[str]
     basis: Basis
     search: SearchResult
+    searched: bool
     forecaster: Forecaster
 
     @property
@@ -85,7 +87,7 @@ class Window:
             "basis": self.basis,
             "selected": self.features,
             "parameters": self.search.parameters,
-            "in_sample_sharpe": self.search.in_sample["sharpe"],
+            "in_sample_sharpe": self.search.in_sample["sharpe"] if self.searched else None,
             "device": self.device,
         }
 

@@ -66,5 +66,7 @@ def _returns(result: RunResult) -> pd.DataFrame:
 
 
 def _candidates(result: RunResult) -> pd.DataFrame:
-    tables = {number: w.search.candidates for number, w in enumerate(result.windows, 1)}
+    tables = {
+        number: w.search.candidates for number, w in enumerate(result.windows, 1) if w.searched
+    }
     return pd.concat(tables, names=["window"]).reset_index(0, allow_duplicates=True)

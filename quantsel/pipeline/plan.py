@@ -14,7 +14,7 @@ from quantsel.errors import ConfigError, DataError
 from quantsel.features import resolve_options
 from quantsel.jobs import executor
 from quantsel.labels import KINDS
-from quantsel.optimization import Search
+from quantsel.optimization import Search, SearchResult
 from quantsel.optimization.space import Space, model_params
 from quantsel.plugins import load_plugin, plugin_file, plugin_sources
 from quantsel.selection import BorutaShap
@@ -25,7 +25,11 @@ from quantsel.trading.builtin import find_strategy
 
 @dataclass(frozen=True)
 class Recipe:
-    """All that one window needs beside its data. `selector` is None for no selection."""
+    """All that one window needs beside its data.
+
+    `selector` is None for no selection. `settled` is an earlier window's search, if it had only
+    one candidate: repeating it would choose nothing.
+    """
 
     selector: dict[str, Any] | None
     model: Model
@@ -35,6 +39,7 @@ class Recipe:
     uniqueness: bool
     compare_all_features: bool
     seed: int
+    settled: SearchResult | None = None
 
 
 @dataclass(frozen=True)

@@ -2,6 +2,8 @@
 
 import hashlib
 import platform
+from dataclasses import replace
+from itertools import chain
 from typing import Any
 
 import pandas as pd
@@ -13,14 +15,16 @@ from quantsel.jobs import executor
 from quantsel.jobs.identity import libraries
 from quantsel.labels import build_labels
 from quantsel.optimization import judge
+from quantsel.optimization.space import Space
 from quantsel.panel import is_panel, row_name
 from quantsel.pipeline.plan import Plan, Recipe, split_rows
-from quantsel.pipeline.window import Outcome, Table, as_jobs, run_window
+from quantsel.pipeline.window import Outcome, Table, as_jobs, run_window, run_windows
 from quantsel.progress import step
 from quantsel.result import RunResult, Window
 from quantsel.splits import Split
 from quantsel.trading import evaluate
 
+_BATCH_ROWS = 500_000  # training rows that one job may fit on at once
 _LIBRARIES = "arch numba numpy optuna pandas scikit_learn scipy shap ta ta_lib vectorbt xgboost"
 
 
@@ -41,8 +45,9 @@ def run_prices(prices: pd.DataFrame, plan: Plan) -> RunResult:
     windows = tuple(outcome.window for outcome in outcomes)
     weights = pd.concat([outcome.weights for outcome in outcomes])
     unscreened = [o.all_features_weights for o in outcomes if o.all_features_weights is not None]
+    searches = [window.search for window in windows if window.searched]
     with step("Judging the unseen data"):
-        judgement = judge(bars, weights, [window.search for window in windows], recipe.terms)
+        judgement = judge(bars, weights, searches, recipe.terms)
     settings = config.resolved()
     settings["strategy"]["name"] = settings["strategy"]["name"] or recipe.strategy.name
     return RunResult(
@@ -65,15 +70,25 @@ def run_prices(prices: pd.DataFrame, plan: Plan) -> RunResult:
 def _run_windows(
     splits: list[Split], table: Table, recipe: Recipe, config: Config
 ) -> list[Outcome]:
-    """Several windows are a job each. A lone one stays here and sends out its model settings."""
+    """Windows are jobs. A lone one stays here and sends out its model settings."""
     with executor(**config.jobs.options()) as pool:
         if len(splits) == 1:
             return [run_window(splits[0], table, recipe, as_jobs(pool))]
-        jobs = {f"window {number}": split for number, split in enumerate(splits, 1)}
-        return list(pool.map(run_window, jobs, table, recipe, description="Windows").values())
+        done, size = [], 1
+        # A plugin is audited as part of each search, so its searches are never skipped.
+        if recipe.strategy.builtin and not Space(recipe.search, recipe.strategy).axes:
+            done.append(run_window(splits[0], table, recipe))
+            recipe = replace(recipe, settled=done[0].window.search)
+            if recipe.selector is None:  # one fit each, which fills one core
+                size = max(1, min(8, _BATCH_ROWS // len(splits[-1].train)))
+        starts = range(len(done), len(splits), size)
+        jobs = {f"window {start + 1}": splits[start : start + size] for start in starts}
+        batches = pool.map(run_windows, jobs, table, recipe, description="Windows")
+        return [*done, *chain.from_iterable(batches.values())]
 
 
 def _search_notes(windows: tuple[Window, ...]) -> list[str]:
+    windows = tuple(window for window in windows if window.searched)
     failed = [window for window in windows if not window.search.found]
     if len(windows) == 1 or not failed:
         return [window.search.note for window in failed]

@@ -3,9 +3,11 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
+from multiprocessing.pool import ThreadPool
 from typing import Any
 
 import pandas as pd
+from joblib import cpu_count
 
 from quantsel.errors import DataError
 from quantsel.jobs import Executor
@@ -83,9 +85,19 @@ def run_window(split: Split, table: Table, recipe: Recipe, map: Map = map) -> Ou
         features=features,
         basis=basis,
         search=search,
+        searched=recipe.settled is None,
         forecaster=forecaster,
     )
     return Outcome(window, forecasts, weights, unscreened)
+
+
+def run_windows(splits: list[Split], table: Table, recipe: Recipe) -> list[Outcome]:
+    """Run windows side by side in threads."""
+    if len(splits) == 1:
+        return [run_window(splits[0], table, recipe)]
+    # Unlike an executor, this pool does not wait for running fits after Ctrl-C.
+    with ThreadPool(min(len(splits), cpu_count())) as threads:
+        return threads.map(partial(run_window, table=table, recipe=recipe), splits, 1)
 
 
 def as_jobs(pool: Executor) -> Map:
@@ -155,7 +167,7 @@ def _tune(
     forecast = partial(
         _forecast, X, past.y, recipe.model, ends=past.ends, folds=recipe.search.folds, **shared
     )
-    search = optimize(
+    search = recipe.settled or optimize(
         past.prices,
         forecast,
         recipe.strategy,

@@ -219,3 +219,13 @@ def test_every_shipped_config_runs(file):
     lighter = ["data.start=2012-06-01", "features.preset=small", "model.params.n_estimators=15"]
     summary = qs.run(load_config(file, lighter)).summary()
     assert summary.get("kind") == "universe" or pd.Timestamp(summary["holdout"]["end"]).year == 2018
+
+
+@pytest.mark.parametrize("selection", [False, True])
+def test_fixed_parameters_skip_the_later_searches_and_change_no_weight(bars, quick, selection):
+    config = quick | WINDOWS | {"selection": selection}
+    fixed = qs.run(config | {"strategy": {"params": {"target": 0.1, "smoothing": 1}}}, prices=bars)
+    searched = qs.run(config | {"optimize": {"grid": {"target": [0.1]}}}, prices=bars)
+    assert_series_equal(fixed.weights, searched.weights, check_exact=True)
+    assert [window.searched for window in fixed.windows] == [True, False, False]
+    assert (fixed.judgement.candidates, searched.judgement.candidates) == (1, 3)
