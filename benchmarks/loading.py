@@ -42,10 +42,10 @@ def best_times(*jobs: Callable[[], object]) -> np.ndarray:
 def main() -> None:
     bars = minute_bars(ROWS)
     european = {"sep": ";", "decimal": ",", "date_format": "%d.%m.%Y %H:%M"}
-    print(f"{ROWS:,} rows, seconds     quantsel   pandas   ratio   ratio of CPU time")
+    print(f"{ROWS:,} rows, seconds         quantsel   pandas   ratio   ratio of CPU time")
     with tempfile.TemporaryDirectory() as folder:
         path = Path(folder) / "bars.csv"
-        for name, style in {"plain": {}, "European, auto-read": european}.items():
+        for name, style in {"plain": {}, "European (pandas is told how)": european}.items():
             bars.to_csv(path, **style)
             np.testing.assert_allclose(load_prices(path), bars)
             ours, theirs = best_times(
@@ -53,7 +53,7 @@ def main() -> None:
                 partial(pd.read_csv, path, parse_dates=["Date"], **style),
             )
             wall, cpu = ours / theirs
-            print(f"{name:<26} {ours[0]:8.3f} {theirs[0]:8.3f} {wall:7.2f} {cpu:7.2f}")
+            print(f"{name:<30} {ours[0]:8.3f} {theirs[0]:8.3f} {wall:7.2f} {cpu:7.2f}")
 
 
 if __name__ == "__main__":

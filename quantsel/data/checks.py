@@ -125,7 +125,7 @@ def _check_range(bars: Bars, faults: dict[str, np.ndarray]) -> np.ndarray | None
             "set columns"
         )
     if "open" in excess:
-        far = excess["open"] > _FAR * size
+        far = (excess["open"] > _FAR * size) & np.isfinite(bars["open"])
         bars.blank("open", far, "opens far outside high-low treated as missing")
         outside &= ~far
     return outside

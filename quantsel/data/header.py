@@ -88,7 +88,13 @@ def holds_date_numbers(sheet: Sheet, position: int) -> bool:
     """Whether a column could be yyyymmdd dates or epochs, rather than a count or a measurement."""
     pattern = r"((19|20)\d{6}(\d{4}|\d{6})?|([3-9]\d{8}|1\d{9})(\d{3}){0,3})(\.0+)?|1\.\d+e\+1[58]"
     cells = _first_cells(sheet, position)
-    return bool(cells) and all(re.fullmatch(pattern, cell) for cell in cells)
+    return 4 * sum(bool(re.fullmatch(pattern, cell)) for cell in cells) > 3 * len(cells)
+
+
+def _holds_measurements(sheet: Sheet, position: int) -> bool:
+    """Whether a column that is named like a time, such as "Data", holds ordinary numbers."""
+    numbers = pd.to_numeric(pd.Series(_first_cells(sheet, position)), errors="coerce")
+    return bool(numbers.notna().all() and numbers.abs().max() < 1e7)
 
 
 def time_columns(sheet: Sheet, roles: Mapping[str, list[int]]) -> tuple[int | None, int | None]:
@@ -98,7 +104,7 @@ def time_columns(sheet: Sheet, roles: Mapping[str, list[int]]) -> tuple[int | No
     named = [p for p in roles.get("time", []) if _first_cells(sheet, p)]
     named = [p for p in named if p not in clocks] or named
     if len(named) > 1:
-        named = [p for p in named if holds_dates(sheet, p) or holds_date_numbers(sheet, p)] or named
+        named = [p for p in named if not _holds_measurements(sheet, p)] or named
         # Of a date beside a full stamp, the finer one counts.
         distinct = {p: sheet.body[p].nunique() for p in named}
         named = [p for p in named if distinct[p] > 0.7 * max(distinct.values())]

@@ -89,7 +89,7 @@ def _packed_clock_follows(sheet: Sheet, time: int) -> bool:
 
 
 def _read_fields(sheet: Sheet, roles: Roles, numbers: NumberReader) -> dict[str, pd.Series]:
-    fields = {}
+    fields: dict[str, pd.Series] = {}
     for role in _VALUES:
         if role == "volume" and role in roles:
             fields[role] = _best_volume([numbers.read(p) for p in roles[role]], fields.get("close"))

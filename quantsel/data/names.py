@@ -39,8 +39,9 @@ _SYNONYMS = {
         precio preco prezzo cena fiyat harga nav""",
     "adj_close": "adjclose adjustedclose closeadj closeadjusted adjcloseprice adjusted adjprice",
     "volume": """volume vol realvolume totalvolume basevolume volumefrom volumetraded tradedvolume
-        totaltradedquantity tottrdqty ttltrdqnty ttltradgvol sharestraded noofshares pxvolume dlyvol cshtrd
-        volumen stuck stucke volumi wolumen wol hacim hac объем volym volum volyymi kl khoiluong ογκος
+        totaltradedquantity tottrdqty ttltrdqnty ttltradgvol sharestraded noofshares pxvolume
+        dlyvol cshtrd volumen stuck stucke volumi wolumen wol hacim hac
+        объем volym volum volyymi kl khoiluong ογκος
         成交量 交易量 成交股數 出来高 거래량 الحجم נפח ปริมาณ tickvol tickvolume""",
 }
 _INITIALS = {"t": "time", "o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}

@@ -210,3 +210,9 @@ def test_headerless_minutes_with_a_packed_clock(make_bars, write):
     bars = make_bars(freq="min", start="2023-01-02 09:30")
     text = bars.to_csv(header=False, date_format="%Y%m%d,%H%M").replace('"', "")
     assert_frame_equal(load_prices(write(text)), bars)
+
+
+def test_totals_row_does_not_change_which_column_is_the_time(export, bars):
+    path = export("open_time,close,close_time", "{ms},{c},{ms}000")
+    path.write_text(path.read_text().replace("000000\n", "999999\n") + "\nTotal,5,1700000000000")
+    assert_frame_equal(load_prices(path), bars[["close"]])
