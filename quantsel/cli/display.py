@@ -13,7 +13,7 @@ from rich.text import Text
 from quantsel.output import json_text
 from quantsel.result import HEADINGS, RunResult, figures_table, shortlist, worded_parameters
 
-MAX_ROWS = 20
+MAX_ROWS = 15
 _VERDICT_STYLES = {"edge": "bold green", "inconclusive": "bold yellow", "no edge": "bold red"}
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 

@@ -1,5 +1,6 @@
 """What several commands share."""
 
+import os
 import secrets
 import sys
 import time
@@ -32,5 +33,11 @@ def fresh_folder(source: Path) -> Path:
 @contextmanager
 def working() -> Iterator[None]:
     """Show progress, and keep whatever a plugin prints out of the results on stdout."""
-    with show_progress(), redirect_stdout(sys.stderr):
-        yield
+    stdout = os.dup(1)
+    os.dup2(2, 1)  # for worker processes and compiled code
+    try:
+        with show_progress(), redirect_stdout(sys.stderr):
+            yield
+    finally:
+        os.dup2(stdout, 1)
+        os.close(stdout)

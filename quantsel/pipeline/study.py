@@ -9,14 +9,14 @@ from typing import Any
 import pandas as pd
 
 from quantsel.config import Config
-from quantsel.errors import ConfigError, unknown
+from quantsel.errors import ConfigError, DataError, unknown
 from quantsel.features import build_features, describe
 from quantsel.jobs import executor
 from quantsel.jobs.identity import libraries
 from quantsel.labels import build_labels
 from quantsel.optimization import judge
 from quantsel.optimization.space import Space
-from quantsel.panel import is_panel, row_name
+from quantsel.panel import is_panel, row_name, times_of
 from quantsel.pipeline.plan import Plan, Recipe, split_rows
 from quantsel.pipeline.window import Outcome, Table, as_jobs, run_window, run_windows
 from quantsel.progress import step
@@ -36,6 +36,8 @@ def run_prices(prices: pd.DataFrame, plan: Plan) -> RunResult:
     bars.attrs = {}  # pandas would deep-copy the notes at every step
     labels = build_labels(bars, **plan.label)
     splits = split_rows(config, bars.index, labels.end_time)
+    if (start := times_of(splits[0].test)[0]) == times_of(bars.index)[-1]:
+        raise DataError(f"too few rows: only {row_name(start)} is left to test; train on less")
     features = build_features(bars, **plan.features)
     for name in (recipe.selector or {}).get("always_keep") or ():
         if name not in features:

@@ -178,6 +178,11 @@ def test_unusable_prices_leave_no_output(prices, cause, tmp_path):
     assert not (tmp_path / "run").exists()
 
 
+def test_a_holdout_of_one_bar_is_refused(bars):
+    with pytest.raises(DataError, match="is left to test"):
+        qs.run({"split": {"train_size": 0.999}}, prices=bars)
+
+
 def test_the_output_folder_is_checked_first(tmp_path):
     (tmp_path / "mine.txt").touch()
     with pytest.raises(QuantselError, match="not empty"):
