@@ -9,18 +9,20 @@ from dataclasses import dataclass
 import numpy as np
 
 from quantsel.selection.compiled import kernel
+from quantsel.selection.dependence import autocorrelation, fading_lag
 from quantsel.selection.shadows import View
 from quantsel.selection.target import Target
-from quantsel.selection.timeline import Timeline, autocorrelation, fading_lag
+from quantsel.selection.timeline import Timeline
 
 MIN_BLOCKS, MAX_BLOCKS = 40, 128
-SHIFTS = 15
+# Versions of the labels: the true ones, those of one bar earlier, and those from far-off times.
+TRUE, PREVIOUS, FAR, VERSIONS = 0, 1, 2, 24
 
 
 @dataclass(frozen=True)
 class Blocks:
     starts: np.ndarray  # each block's first row, then the end
-    labels: np.ndarray  # outputs, rows, versions; the true labels are version 0
+    labels: np.ndarray  # outputs, rows, versions
     reach: int  # how many neighbours on each side a block's labels are correlated with
 
     def __len__(self) -> int:
@@ -28,7 +30,7 @@ class Blocks:
 
     def empty_gains(self, test: View) -> "BlockGains":
         touched = np.flatnonzero(np.diff(np.searchsorted(test.rows, self.starts)))
-        shape = (len(touched), 1 + SHIFTS, len(test.sources))
+        shape = (len(touched), VERSIONS, len(test.sources))
         return BlockGains(self, touched, np.zeros(shape, np.float32))
 
 
@@ -53,13 +55,12 @@ def make_blocks(timeline: Timeline, target: Target, horizon: int, at_least: int)
     count = min(times, max(MIN_BLOCKS, at_least, min(MAX_BLOCKS, times // (2 * horizon))))
     starts = np.searchsorted(timeline.time, np.arange(count + 1) * times // count)
     weighted = target.outputs * target.weights
-    labels = np.empty((1 + SHIFTS, *weighted.shape), np.float32)
-    labels[0] = weighted
+    labels = np.empty((VERSIONS, *weighted.shape), np.float32)
+    labels[TRUE] = weighted
     # Steps of the golden ratio spread evenly, yet never fall in step with a daily or yearly cycle.
-    for version, share in enumerate(np.arange(1, 1 + SHIFTS) * (5**0.5 - 1) / 2 % 1, start=1):
-        rows, exists = timeline.shifted(int(times * (0.1 + 0.8 * share)))
-        rescale = target.weights * exists / np.float32(np.sqrt(max(exists.mean(), 1e-9)))
-        labels[version] = target.outputs.take(rows, axis=1) * rescale
+    shares = 0.1 + 0.8 * (np.arange(FAR, VERSIONS) * (5**0.5 - 1) / 2 % 1)
+    for version, offset in enumerate([-1, *(times * shares).astype(int)], start=PREVIOUS):
+        labels[version] = target.outputs.take(timeline.shifted(offset), axis=1) * target.weights
     between = autocorrelation(np.add.reduceat(weighted, starts[:-1], axis=1), count // 5 + 1)
     reach = max(fading_lag(between, 1 / np.sqrt(count)), -(-horizon * count // times))
     return Blocks(starts, np.ascontiguousarray(labels.transpose(1, 2, 0)), reach)
@@ -76,14 +77,14 @@ def chance_variance(gains: np.ndarray, reach: int) -> tuple[np.ndarray, np.ndarr
     for block in range(count):
         for other in range(block, min(block + reach + 1, count)):
             total = within if other == block else across
-            for version in range(1, versions):
+            for version in range(FAR, versions):
                 first, second = gains[block, version], gains[other, version]
                 for column in range(width):
                     total[column] += np.float64(first[column]) * second[column]
     for column in range(width):
-        within[column] = within[column] / (versions - 1) + 1e-30
+        within[column] = within[column] / (versions - FAR) + 1e-30
         # The floor guards against an estimate that noise has driven towards zero.
         across[column] = within[column] + max(
-            2 * across[column] / (versions - 1), -within[column] / 5
+            2 * across[column] / (versions - FAR), -within[column] / 5
         )
     return across, within

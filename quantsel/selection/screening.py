@@ -49,10 +49,10 @@ def screen(
         if not len(columns):
             raise DataError("X has nothing to screen: every column is constant or all missing")
         rule = RULES[settings.method](
-            Problem(settings, table, target, timeline, columns, splits, seed)
+            Problem(settings, table, target, timeline, columns, splits, seed, pool)
         )
         engine = build_engine(settings, table, target, rule.spec)
-        tally = run_trials(rule, engine, pool)
+        tally = run_trials(rule, engine)
         return rule, rule.outcome(engine.stiff), tally
 
 

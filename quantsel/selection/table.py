@@ -2,6 +2,7 @@
 
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 import pandas as pd
@@ -16,7 +17,6 @@ MISSING = BINS - 1
 EDGE_LEVELS = ndtr(np.linspace(-2.4, 2.4, BINS - 2))
 EDGE_SAMPLE = 20_000
 CHUNK_CELLS = 1 << 20
-STRETCHES = 10
 
 
 @dataclass(frozen=True)
@@ -28,13 +28,18 @@ class Table:
     categorical: np.ndarray
     codes: np.ndarray
     counts: np.ndarray  # rows in each bin
-    slowness: np.ndarray  # share of the variance that lies between tenths of the period
 
     @property
     def faults(self) -> np.ndarray:
         """Why each feature cannot be used, or an empty string."""
         constant = np.where(np.count_nonzero(self.counts, axis=1) < 2, "constant", "")
         return np.where(self.counts[:, MISSING] == len(self.rows), "all values missing", constant)
+
+    @cached_property
+    def medians(self) -> np.ndarray:
+        """Each feature's last bin of the lower half."""
+        below = self.counts[:, :MISSING].cumsum(axis=1)
+        return np.abs(2 * below - below[:, -1:]).argmin(axis=1).astype(np.uint8)
 
     def finite_values(self, columns: slice) -> np.ndarray:
         """Some features as float32, for libraries that refuse infinities."""
@@ -61,16 +66,16 @@ def bin_table(frame: pd.DataFrame, rows: np.ndarray, pool: Executor) -> Table:
     frame, categorical = numeric_columns(frame)
     width = frame.shape[1]
     codes = np.empty((width, len(rows)), np.uint8)
-    counts, slowness = np.zeros((width, BINS), np.int64), np.zeros(width)
+    counts = np.zeros((width, BINS), np.int64)
     sample = spread_sample(len(rows), EDGE_SAMPLE, np.random.default_rng(0))
 
     def bin_chunk(at: slice) -> None:
         values = _values(frame, rows, at)
         ordered = np.sort(values.take(sample, axis=1), axis=1)
-        _bin_columns(values, ordered, categorical[at], codes[at], counts[at], slowness[at])
+        _bin_columns(values, ordered, categorical[at], codes[at], counts[at])
 
     list(pool.map(bin_chunk, column_chunks(width, len(rows))))
-    return Table(frame, rows, categorical, codes, counts, slowness)
+    return Table(frame, rows, categorical, codes, counts)
 
 
 def _values(frame: pd.DataFrame, rows: np.ndarray, columns: slice) -> np.ndarray:
@@ -84,7 +89,6 @@ def _bin_columns(
     categorical: np.ndarray,
     codes: np.ndarray,
     counts: np.ndarray,
-    slowness: np.ndarray,
 ) -> None:
     for column in range(len(values)):
         x, code = values[column], codes[column]
@@ -95,7 +99,7 @@ def _bin_columns(
             for edge in range(BINS):
                 below += edges[edge] < x[row]
             code[row] = below if x[row] == x[row] else MISSING
-        slowness[column] = _tally(code, counts[column])
+            counts[column, code[row]] += 1
 
 
 @kernel
@@ -119,26 +123,3 @@ def _edges(x: np.ndarray, ordered: np.ndarray, categorical: bool) -> np.ndarray:
             edges[0] = ordered[0]
     edges[BINS - 2 :] = np.inf
     return edges
-
-
-@kernel
-def _tally(code: np.ndarray, counts: np.ndarray) -> float:
-    """Count rows by bin, and return the share of variance between stretches of time."""
-    between = total = squares = 0.0
-    present = 0
-    for stretch in range(STRETCHES):
-        seen = np.zeros(BINS, np.int64)
-        for bin_ in code[stretch * len(code) // STRETCHES : (stretch + 1) * len(code) // STRETCHES]:
-            seen[bin_] += 1
-        rows = level = 0
-        for bin_ in range(MISSING):
-            rows += seen[bin_]
-            level += seen[bin_] * bin_
-            squares += seen[bin_] * bin_**2
-        for bin_ in range(BINS):
-            counts[bin_] += seen[bin_]
-        between += float(level) ** 2 / max(rows, 1)
-        total += level
-        present += rows
-    baseline = total**2 / max(present, 1)
-    return (between - baseline) / max(squares - baseline, 1e-9)

@@ -1,15 +1,11 @@
-"""When each row happened, how long labels overlap, and how to shift and purge by time."""
+"""When each row happened, and how to shift and purge by time."""
 
 from dataclasses import dataclass
 
 import numpy as np
 import pandas as pd
-from scipy import fft
 
 from quantsel.errors import DataError
-
-FADED = 0.05
-AUTOCORRELATION_ROWS = 1 << 17
 
 
 @dataclass(frozen=True)
@@ -24,18 +20,20 @@ class Timeline:
     def n_times(self) -> int:
         return int(self.time[-1]) + 1
 
-    def shifted(self, offset: int) -> tuple[np.ndarray, np.ndarray]:
-        """The row of the same symbol `offset` times later, wrapping round, and whether it exists.
+    def shifted(self, offset: int) -> np.ndarray:
+        """The row of the same symbol `offset` times later, wrapping round.
 
-        Where it does not, the next row stands in.
+        Where the symbol has no row then, another stands in, so the market's common move is kept.
         """
         if self.n_times == len(self.time):
-            return np.roll(self.time, -offset), np.ones(self.n_times, np.bool_)
-        symbols = self.symbol.max() + 1
-        keys = self.time * symbols + self.symbol
-        wanted = (self.time + offset) % self.n_times * symbols + self.symbol
+            return np.roll(self.time, -offset)
+        symbols, time = self.symbol.max() + 1, (self.time + offset) % self.n_times
+        keys, wanted = self.time * symbols + self.symbol, time * symbols + self.symbol
         rows = np.searchsorted(keys, wanted) % len(keys)
-        return rows, keys[rows] == wanted
+        missing, sizes = keys[rows] != wanted, np.bincount(self.time)
+        first = (sizes.cumsum() - sizes)[time[missing]]
+        rows[missing] = first + self.symbol[missing] % sizes[time[missing]]
+        return rows
 
     def apart_from(self, rows: np.ndarray, gap: int) -> np.ndarray:
         """Flag the rows that lie more than `gap` times away from all of the ascending `rows`."""
@@ -48,30 +46,6 @@ class Timeline:
             apart[start:stop] = False
         return apart
 
-    def label_memory(self, outputs: np.ndarray) -> tuple[int, float]:
-        """How many times a label stays correlated for, and how many rows make one observation."""
-        by_symbol = np.argsort(self.symbol, kind="stable")[:AUTOCORRELATION_ROWS]
-        symbol = self.symbol[by_symbol]
-        sizes = np.bincount(symbol).clip(1)
-        # A symbol's own level never fades, and says nothing of overlap.
-        series = [y - (np.bincount(symbol, y) / sizes)[symbol] for y in outputs[:, by_symbol]]
-        correlation = autocorrelation(np.array(series), self.n_times // 10 + 1)
-        horizon = fading_lag(correlation, max(FADED, 2 / np.sqrt(len(symbol))))
-        together = sum((np.bincount(self.time, y) ** 2).sum() for y in outputs) / (outputs**2).sum()
-        return horizon, float((2 * correlation[:horizon].sum() - 1) * max(1, together))
-
-
-def autocorrelation(series: np.ndarray, lags: int) -> np.ndarray:
-    """Pooled autocorrelation of centred series (one a row) at lags 0 to `lags` - 1."""
-    size = fft.next_fast_len(series.shape[1] + lags, real=True)
-    covariance = fft.irfft((np.abs(fft.rfft(series, size)) ** 2).sum(axis=0), size)[:lags]
-    return covariance / covariance[0] if covariance[0] > 0 else np.eye(1, lags)[0]
-
-
-def fading_lag(correlation: np.ndarray, level: float) -> int:
-    """The first lag, from 1, at which a correlation is below `level`."""
-    return 1 + int(np.append(correlation[1:] < level, True).argmax())
-
 
 def read_timeline(
     index: pd.Index,
@@ -80,7 +54,7 @@ def read_timeline(
     ordered: bool | None,
     rng: np.random.Generator,
 ) -> Timeline:
-    """Order `rows` by the index's times; with none, keep them as they are unless sorted by label."""
+    """Order `rows` by the index's times; with none, keep their order unless sorted by label."""
     stamps, names = _split_index(index[rows])
     if ordered is None:
         ordered = stamps is not None or not _is_sorted(labels[rows])

@@ -1,7 +1,5 @@
 """The one loop of every rule and engine: make shadows, fit a forest, explain it, decide."""
 
-from concurrent.futures import Executor
-
 import numpy as np
 
 from quantsel.progress import step
@@ -10,7 +8,7 @@ from quantsel.selection.rules.base import Job, Rule
 from quantsel.selection.tally import Reading, Tally
 
 
-def run_trials(rule: Rule, engine: Engine, pool: Executor) -> Tally:
+def run_trials(rule: Rule, engine: Engine) -> Tally:
     """Run the rule's jobs on the pool. Threads change how soon the answer comes, never what it is,
     because each job has its own seed and readings are recorded in the order planned."""
     tally = Tally(rule.problem.target, rule.width)
@@ -22,7 +20,7 @@ def run_trials(rule: Rule, engine: Engine, pool: Executor) -> Tally:
 
     with step("Screening features", rule.most_jobs) as advance:
         for batch in rule.batches():
-            for job, reading in zip(batch, pool.map(run, batch), strict=True):
+            for job, reading in zip(batch, rule.problem.pool.map(run, batch), strict=True):
                 tally.add(reading)
                 rule.record(job, reading)
                 advance()

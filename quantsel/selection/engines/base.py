@@ -6,6 +6,7 @@ from typing import Any, Literal, Protocol
 
 import numpy as np
 
+from quantsel.selection.dependence import Dependence
 from quantsel.selection.shadows import View
 
 # A fitted forest, seen from outside: a view in, its SHAP values (outputs, columns, rows) out.
@@ -20,8 +21,7 @@ class ForestSpec:
     max_depth: int
     min_leaf: float
     randomised: bool = True  # sample rows for each tree, and columns for each split
-    cautious: bool = False  # spend flexibility only where the training rows justify it
-    rows_per_observation: float = 1.0
+    caution: Dependence | None = None  # bend only to evidence that holds under this dependence
     binning_rows: int | None = None  # take bin edges from this many leading rows
 
     def trees_for(self, width: int) -> int:

@@ -2,6 +2,7 @@
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from typing import NamedTuple
 
@@ -37,6 +38,7 @@ class Problem:
     columns: np.ndarray  # the usable features
     splits: list[tuple[np.ndarray, np.ndarray]] | None  # the caller's own, as timeline positions
     seed: int
+    pool: Executor
 
 
 @dataclass(frozen=True)

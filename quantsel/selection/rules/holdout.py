@@ -6,7 +6,8 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from quantsel.errors import DataError
-from quantsel.selection.blocks import SHIFTS, Blocks, chance_variance, make_blocks
+from quantsel.selection.blocks import VERSIONS, Blocks, chance_variance, make_blocks
+from quantsel.selection.dependence import measure_dependence, measure_slowness
 from quantsel.selection.engines.base import ForestSpec
 from quantsel.selection.rules.base import (
     CONFIRMED,
@@ -26,7 +27,7 @@ from quantsel.selection.rules.significance import (
 from quantsel.selection.shadows import View, shifted_view
 from quantsel.selection.tally import Reading
 
-TRIALS, TREES, DEPTH, MIN_LEAF = 10, 24, 5, 10
+TRIALS, TREES, DEPTH, MIN_LEAF = 10, 32, 5, 10
 
 
 class HoldoutRule(Rule):
@@ -41,9 +42,9 @@ class HoldoutRule(Rule):
         self.trials = settings.n_trials or TRIALS
         self.folds = len(problem.splits) if problem.splits else int(settings.cv)
         self.most_jobs = self.trials * self.folds
-        estimate, rows_per_observation = timeline.label_memory(problem.target.outputs)
-        self.horizon = settings.horizon or estimate
-        memory = max(self.horizon, estimate)
+        dependence = measure_dependence(timeline, problem.target.outputs, problem.table)
+        self.horizon = settings.horizon or dependence.horizon
+        memory = max(self.horizon, dependence.horizon)
         self.gap = memory if memory > 1 or settings.horizon else 0
         if timeline.n_times < max(2 * self.folds, 4 * self.horizon):
             raise DataError(
@@ -55,15 +56,15 @@ class HoldoutRule(Rule):
             n_trees=settings.n_estimators or TREES,
             max_depth=settings.max_depth or DEPTH,
             min_leaf=MIN_LEAF,
-            cautious=True,
-            rows_per_observation=rows_per_observation,
+            caution=dependence,
         )
         shares = np.random.default_rng(problem.seed).uniform(0.2, 0.8, self.trials)
         self.offsets = (shares * timeline.n_times).astype(int)
-        self.allowance = slowness_allowance(problem.table.slowness[problem.columns])
+        slowness = measure_slowness(timeline, problem.table, problem.pool)
+        self.allowance = slowness_allowance(slowness[problem.columns])
 
         width = len(problem.columns)
-        self.gains = np.zeros((len(self.blocks), 1 + SHIFTS, width), np.float32)
+        self.gains = np.zeros((len(self.blocks), VERSIONS, width), np.float32)
         self.trial_gain, self.trial_variance = np.zeros((2, 2 * width))
         self.shadow_variance = np.zeros(width)
         self.tests: list[GainTest] = []
@@ -84,7 +85,7 @@ class HoldoutRule(Rule):
                 f"too few rows for the folds: fold {job.fold + 1} has no training rows more than "
                 f"{self.gap} bars from its test rows; use contiguous folds or a shorter horizon"
             )
-        shift, _ = timeline.shifted(self.offsets[job.trial])
+        shift = timeline.shifted(self.offsets[job.trial])
         return shifted_view(train, job.columns, shift), shifted_view(test, job.columns, shift)
 
     def _fold(self, job: Job) -> np.ndarray:
@@ -103,17 +104,17 @@ class HoldoutRule(Rule):
         self.trial_variance += chance_variance(gains, self.blocks.reach)[0]
         if job.fold < self.folds - 1:
             return
-        scores = self.trial_gain / np.sqrt(self.trial_variance) - np.tile(self.allowance, 2)
-        self.score_trial(job.columns, scores)
         self.shadow_variance += self.trial_variance[width:]
-        self.trial_gain[:] = self.trial_variance[:] = 0
         # The gains are a sum of so many trials, and their variance grows with the square.
         noise = self.shadow_variance * (job.trial + 1)
-        self.tests.append(GainTest.of(self.gains, self.blocks.reach, noise))
+        self.tests.append(GainTest.of(self.gains, self.blocks.reach, noise, self.allowance))
+        allowance = np.append(self.tests[-1].allowance, self.allowance)
+        self.score_trial(job.columns, self.trial_gain / np.sqrt(self.trial_variance) - allowance)
+        self.trial_gain[:] = self.trial_variance[:] = 0
 
     def outcome(self, stiff: np.ndarray) -> Outcome:
         alpha, columns = self.settings.alpha, self.problem.columns
-        scores = np.array([test.score(self.allowance, stiff[columns]) for test in self.tests])
+        scores = np.array([test.score(stiff[columns]) for test in self.tests])
         raw = ndtr(-scores)
         hits = np.array(self.trial_scores)[:, columns] > np.array(self.best_shadow)[:, None]
         beats_shadows = 2 * hits.cumsum(axis=0) > np.arange(1, self.trials + 1)[:, None]
@@ -123,6 +124,7 @@ class HoldoutRule(Rule):
             threshold = float(-ndtri(alpha * max(1, confirmed[-1].sum()) / len(columns)))
         else:
             luckiest = LuckiestScore(self.gains)
+            scores = scores - luckiest.handicap
             adjusted = luckiest.p_values(scores)
             confirmed = (adjusted <= alpha) & beats_shadows
             threshold = luckiest.threshold(alpha)

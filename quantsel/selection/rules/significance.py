@@ -6,10 +6,11 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr
 
-from quantsel.selection.blocks import chance_variance
+from quantsel.selection.blocks import FAR, PREVIOUS, TRUE, chance_variance
 
-MAX_ALLOWANCE = 1.2
-ALLOWANCE_SLOPE = 2.5
+MAX_ALLOWANCE = 1.3
+ALLOWANCE_SLOPE = 3.0
+CROWDING = 0.15
 DRAWS, DIMENSIONS = 2000, 256
 
 
@@ -20,7 +21,7 @@ def slowness_allowance(slowness: np.ndarray) -> np.ndarray:
     in it, and a random walk seems to revert. This is Dickey and Fuller's bias. It is bounded,
     whatever the sample's length, and vanishes for a feature that changes quickly.
     """
-    return np.minimum(MAX_ALLOWANCE, ALLOWANCE_SLOPE * slowness.clip(0) ** 1.5)
+    return np.minimum(MAX_ALLOWANCE, ALLOWANCE_SLOPE * slowness)
 
 
 @dataclass(frozen=True)
@@ -32,21 +33,28 @@ class GainTest:
     observed: np.ndarray  # between the blocks of the true labels
     shadow: np.ndarray  # of the feature's shadow, which is fitted to noise alone
     blocks: int
+    allowance: np.ndarray
 
     @classmethod
-    def of(cls, gains: np.ndarray, reach: int, shadow: np.ndarray) -> "GainTest":
+    def of(
+        cls, gains: np.ndarray, reach: int, shadow: np.ndarray, allowance: np.ndarray
+    ) -> "GainTest":
         chance, within = chance_variance(gains, reach)
-        true = gains[:, 0].astype(np.float64)
+        true = gains[:, TRUE].astype(np.float64)
         true = true[true.any(axis=1)] if true.any() else true  # a splitter may never test a block
         count = max(2, len(true))
         observed = true.var(axis=0) * count**2 / (count - 1) * chance / within
-        return cls(true.sum(axis=0), chance, observed + 1e-30, shadow, count)
+        # The bias only helps a bet on reversal. An effect that clearly follows the latest labels,
+        # as volatility does, is held back by it instead.
+        echo = gains[:, PREVIOUS] - gains[:, TRUE]
+        follows = echo.sum(axis=0) > 2 * np.linalg.norm(echo, axis=0)
+        return cls(true.sum(axis=0), chance, observed + 1e-30, shadow, count, allowance * ~follows)
 
     @property
     def standard_error(self) -> np.ndarray:
         return np.sqrt(np.maximum(self.chance, self.observed))
 
-    def score(self, allowance: np.ndarray, stiff: np.ndarray) -> np.ndarray:
+    def score(self, stiff: np.ndarray) -> np.ndarray:
         """The lower of two z scores, since each variance has a blind spot that the other covers.
 
         Labels from other times miss noise that rises and falls with the feature, as returns do
@@ -55,9 +63,9 @@ class GainTest:
         # Folds train on each other, so whatever noise a forest fits counts twice. A stiff fit
         # pays for that already, by losing gain whenever it learns the wrong sign.
         refit = np.where(stiff, 0, self.shadow)
-        by_chance = self.gain / np.sqrt(self.chance + refit) - allowance
-        # Less one standard error of its own, or the lower of two noisy scores would cost power.
-        observed = self.observed / (1 + np.sqrt(2 / self.blocks))
+        by_chance = self.gain / np.sqrt(self.chance + refit) - self.allowance
+        # Less two standard errors of its own, or the lower of two noisy scores would cost power.
+        observed = self.observed / (1 + 2 * np.sqrt(2 / self.blocks))
         t = self.gain / np.sqrt(observed + refit)
         by_blocks = -ndtri(stdtr(self.blocks - 1, -t).clip(1e-300, 1 - 1e-16))
         return np.minimum(by_chance, by_blocks)
@@ -71,7 +79,7 @@ class LuckiestScore:
 
     def __init__(self, gains: np.ndarray) -> None:
         self.width = gains.shape[2]
-        chance = gains[:, 1:].reshape(-1, self.width)
+        chance = gains[:, FAR:].reshape(-1, self.width)
         # Adding rows together keeps the features' correlations, and makes the draws cheap.
         folded = np.zeros((DIMENSIONS, self.width), np.float32)
         for start in range(0, len(chance), DIMENSIONS):
@@ -80,8 +88,13 @@ class LuckiestScore:
         lengths = np.linalg.norm(folded, axis=0)
         unused = lengths == 0  # a forest that passed a feature over has still tried it
         folded[:, unused] = np.random.default_rng(1).normal(size=(DIMENSIONS, unused.sum()))
-        draws = _normal_draws() @ (folded / np.linalg.norm(folded, axis=0))
-        self.maxima = np.sort(np.append(draws.max(axis=1), -draws.min(axis=1)))
+        folded /= np.linalg.norm(folded, axis=0)
+        # The sum of a feature's squared correlations, less what sampling noise adds to it.
+        crowd = ((folded @ folded.T @ folded) * folded).sum(axis=0) - self.width / DIMENSIONS
+        self.handicap = CROWDING * np.log(crowd.clip(1) / crowd.clip(1).min())
+        draws = _normal_draws() @ folded
+        best = [(sign * draws - self.handicap).max(axis=1) for sign in (1, -1)]
+        self.maxima = np.sort(np.concatenate(best))
 
     def p_values(self, scores: np.ndarray) -> np.ndarray:
         luckier = len(self.maxima) - np.searchsorted(self.maxima, scores)

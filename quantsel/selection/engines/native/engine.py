@@ -8,21 +8,21 @@ from quantsel.selection.compiled import kernel
 from quantsel.selection.engines.base import ForestSpec
 from quantsel.selection.engines.native.grower import Growth, Trees, grow_trees
 from quantsel.selection.engines.native.histogram import pack
+from quantsel.selection.engines.native.interactions import Halves, Labels, as_bits, find_groups
 from quantsel.selection.engines.native.main_effects import (
     explain_main_effects,
     fit_main_effects,
     make_shapes,
 )
-from quantsel.selection.engines.native.pairs import find_pairs
 from quantsel.selection.engines.native.treeshap import add_tree_shap
 from quantsel.selection.shadows import View
-from quantsel.selection.table import MISSING, Table, spread_sample
+from quantsel.selection.table import Table, spread_sample
 from quantsel.selection.target import Target
 
 MAX_TRAINING_ROWS = 1 << 16  # each forest draws its own, so all rows count over the trials
 ROW_SHARE = 0.632
 MIN_SPLIT_EVIDENCE = 12.0  # the squared z score that a cautious tree needs to split
-TREES_PER_PAIR = 2
+CAUTIOUS_CANDIDATES = 4
 
 
 @dataclass(frozen=True)
@@ -47,14 +47,12 @@ class NativeForest:
 
 class NativeEngine:
     """Grows a plain random forest or, asked for caution, smooth single-column trees plus deeper
-    trees on the pairs of columns that interact beyond doubt."""
+    trees on the groups of columns that interact beyond doubt."""
 
     def __init__(self, table: Table, target: Target, spec: ForestSpec) -> None:
         self.table, self.target, self.spec = table, target, spec
-        self.stiff = ~table.categorical & spec.cautious
-        self.shapes = make_shapes(table) if spec.cautious else None
-        below = table.counts[:, :MISSING].cumsum(axis=1)
-        self.medians = np.abs(2 * below - below[:, -1:]).argmin(axis=1).astype(np.uint8)
+        self.stiff = ~table.categorical & (spec.caution is not None)
+        self.shapes = make_shapes(table) if spec.caution else None
 
     def fit(self, train: View, rng: np.random.Generator) -> NativeForest:
         spec, offered = self.spec, len(train.rows)
@@ -63,38 +61,45 @@ class NativeEngine:
         sources, codes = train.sources, gather_codes(self.table.codes, train)
         outputs = self.target.outputs.take(train.rows, axis=1)
         packed = pack(outputs, self.target.weights[train.rows])
+        n_trees = spec.trees_for(len(sources))
         growth = Growth(
             max_depth=spec.max_depth,
             min_leaf=float(spec.min_leaf),
             min_gain=1e-9,
+            tree_weight=1 / n_trees,
             row_share=ROW_SHARE if spec.randomised else 1.0,
             candidates=spec.candidates_for(len(sources)),
             favourites=np.empty(0, np.int64),
-            openings=np.empty((spec.trees_for(len(sources)), 0), np.int64),
-            medians=self.medians[sources],
+            openings=np.empty((n_trees, 0), np.int64),
+            medians=self.table.medians[sources],
             categorical=self.table.categorical[sources],
         )
         leaves = None
-        if self.shapes is not None:
-            # Thinning the rows also thins their overlap.
-            noise = 1 + (spec.rows_per_observation - 1) * len(train.rows) / offered
-            leaves = fit_main_effects(codes, sources, packed, self.shapes, noise)
-            high_label = packed.words[rng.integers(len(outputs))] > 0
-            pairs = find_pairs(codes > growth.medians[:, None], high_label, noise, rng)
-            growth = _on_pairs(growth, pairs, noise)
+        if spec.caution and self.shapes:
+            # Thinning the rows also thins their dependence on each other.
+            kept, (_, together, overlap, persistence) = len(train.rows) / offered, spec.caution
+            noise, overlap = 1 + (together - 1) * kept, together * (overlap - 1) * kept
+            leaves = fit_main_effects(codes, sources, packed, self.shapes, noise + overlap)
+            halves = Halves(as_bits(codes > growth.medians[:, None]), persistence[sources])
+            high = packed.words[rng.integers(len(outputs))] > 0
+            groups = find_groups(halves, Labels(as_bits(high), len(high), noise, overlap), rng)
+            growth = _on_groups(growth, groups, noise + overlap)
         trees = grow_trees(codes, packed, growth, rng) if len(growth.openings) else None
         return NativeForest(self.table.codes, leaves, trees, spec.max_depth)
 
 
-def _on_pairs(growth: Growth, pairs: np.ndarray, noise: float) -> Growth:
-    """Open each tree with a pair, and let it go deeper only on firm evidence."""
-    n_trees = min(len(growth.openings), TREES_PER_PAIR * len(pairs))
+def _on_groups(growth: Growth, groups: np.ndarray, noise: float) -> Growth:
+    """Open a tree with each group, and let it go deeper only on firm evidence."""
+    openings = groups[: len(growth.openings), : growth.max_depth].copy()
     return growth._replace(
+        # A plain mean would drown a column that opens one tree of many; a sum would count a
+        # pair once for each member, and once more for each of their near-copies.
+        tree_weight=1 / np.sqrt(2 * max(1, len(openings))),
         min_gain=MIN_SPLIT_EVIDENCE * noise,
         row_share=1.0,
-        candidates=min(growth.candidates, 4),
-        favourites=np.unique(pairs),
-        openings=np.resize(pairs[:, : growth.max_depth], (n_trees, min(2, growth.max_depth))),
+        candidates=min(growth.candidates, CAUTIOUS_CANDIDATES),
+        favourites=groups[:, 0].copy(),
+        openings=openings,
     )
 
 

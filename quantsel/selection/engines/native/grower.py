@@ -25,7 +25,7 @@ class Trees(NamedTuple):
     mask: np.ndarray
     left: np.ndarray
     cover: np.ndarray
-    value: np.ndarray  # nodes by outputs, already divided by the number of trees
+    value: np.ndarray  # nodes by outputs, already multiplied by the tree's weight
 
 
 class Growth(NamedTuple):
@@ -34,10 +34,13 @@ class Growth(NamedTuple):
     max_depth: int
     min_leaf: float
     min_gain: float
+    tree_weight: float
     row_share: float
     candidates: int  # columns drawn for each split from all columns
     favourites: np.ndarray  # as many again are drawn from these
-    openings: np.ndarray  # for each tree, the columns to cut at their medians first
+    openings: (
+        np.ndarray
+    )  # for each tree, the columns to cut at their medians first, if not negative
     medians: np.ndarray  # each column's last bin below its median
     categorical: np.ndarray
 
@@ -69,17 +72,16 @@ def _grow_all(codes: np.ndarray, packed: Packed, growth: Growth, seed: int, tree
     columns = np.empty(growth.candidates + min(growth.candidates, len(growth.favourites)), np.int64)
     sums = np.empty((len(packed.words), len(columns) + 3, BINS), np.int64)
     spans = np.empty((len(trees.column), 3), np.int64)  # first row, end row and depth of each node
-    n_trees = len(growth.openings)
     node = 0
-    for tree in range(n_trees):
+    for tree in range(len(growth.openings)):
         spans[node] = 0, _sample_rows(rows, growth.row_share), 0
         end = node + 1
         while node < end:
             first, stop, depth = spans[node]
             members = rows[first:stop]
-            _describe(trees, node, members, packed, n_trees)
+            _describe(trees, node, members, packed, growth.tree_weight)
             column, mask = LEAF, 0
-            if depth < growth.openings.shape[1]:
+            if depth < growth.openings.shape[1] and growth.openings[tree, depth] >= 0:
                 column = growth.openings[tree, depth]
                 mask = (2 << growth.medians[column]) - 1
             elif depth < growth.max_depth and trees.cover[node] >= 2 * growth.min_leaf:
@@ -124,16 +126,14 @@ def _draw(pool: np.ndarray, out: np.ndarray) -> None:
 
 
 @kernel
-def _describe(trees: Trees, node: int, rows: np.ndarray, packed: Packed, n_trees: int) -> None:
+def _describe(trees: Trees, node: int, rows: np.ndarray, packed: Packed, weight: float) -> None:
     trees.column[node] = LEAF
     for output in range(len(packed.words)):
         words, total = packed.words[output], 0
         for row in rows:
             total += words[row]
         trees.cover[node] = weight_of(total, packed)
-        trees.value[node, output] = (
-            label_of(total, packed) / max(trees.cover[node], 1e-12) / n_trees
-        )
+        trees.value[node, output] = weight * label_of(total, packed) / max(trees.cover[node], 1e-12)
 
 
 @kernel

@@ -1,0 +1,93 @@
+"""How far the rows of a table fall short of being independent observations."""
+
+from concurrent.futures import Executor
+from typing import NamedTuple
+
+import numpy as np
+from scipy import fft
+
+from quantsel.selection.compiled import kernel
+from quantsel.selection.table import MISSING, Table, column_chunks, spread_sample
+from quantsel.selection.timeline import Timeline
+
+FADED = 0.05
+AUTOCORRELATION_ROWS = 1 << 16
+PERSISTENCE_ROWS = 1000
+STRETCHES = 10
+
+
+class Dependence(NamedTuple):
+    horizon: int  # the number of bars for which a label stays correlated
+    together: float  # rows for each observation, because symbols move together
+    overlap: float  # the same, because labels overlap in time
+    persistence: np.ndarray  # the share of that overlap for which each feature keeps its side
+
+
+def measure_dependence(timeline: Timeline, outputs: np.ndarray, table: Table) -> Dependence:
+    by_symbol = np.argsort(timeline.symbol, kind="stable")[:AUTOCORRELATION_ROWS]
+    symbol = timeline.symbol[by_symbol]
+    sizes = np.bincount(symbol).clip(1)
+    # A symbol's own level never fades, and says nothing of overlap.
+    series = [y - (np.bincount(symbol, y) / sizes)[symbol] for y in outputs[:, by_symbol]]
+    correlation = autocorrelation(np.array(series), timeline.n_times // 10 + 1)
+    horizon = fading_lag(correlation, max(FADED, 2 / np.sqrt(len(symbol))))
+    by_time = sum((np.bincount(timeline.time, y) ** 2).sum() for y in outputs)
+    together = max(1.0, float(by_time / (outputs**2).sum()))
+
+    persistence = np.ones(len(table.codes))
+    if horizon > 1:
+        now = spread_sample(len(timeline.time), PERSISTENCE_ROWS, np.random.default_rng(0))
+        distance = np.average(np.arange(1, horizon), weights=correlation[1:horizon])
+        later = timeline.shifted(round(distance))[now]
+        sides = [table.codes.take(rows, axis=1) > table.medians[:, None] for rows in (now, later)]
+        persistence = (2 * (sides[0] == sides[1]).mean(axis=1) - 1).clip(0)
+    return Dependence(horizon, together, float(2 * correlation[:horizon].sum() - 1), persistence)
+
+
+def autocorrelation(series: np.ndarray, lags: int) -> np.ndarray:
+    """Pooled autocorrelation of centred series (one a row) at lags 0 to `lags` - 1."""
+    size = fft.next_fast_len(series.shape[1] + lags, real=True)
+    covariance = fft.irfft((np.abs(fft.rfft(series, size)) ** 2).sum(axis=0), size)[:lags]
+    return covariance / covariance[0] if covariance[0] > 0 else np.eye(1, lags)[0]
+
+
+def fading_lag(correlation: np.ndarray, level: float) -> int:
+    """The first lag, from 1, at which a correlation is below `level`."""
+    return 1 + int(np.append(correlation[1:] < level, True).argmax())
+
+
+def measure_slowness(timeline: Timeline, table: Table, pool: Executor) -> np.ndarray:
+    """The share of each feature's variance within symbols that lies between tenths of the period.
+
+    It is near 0 for a feature that changes quickly, and near 1 for a price level.
+    """
+    cells = timeline.symbol * STRETCHES + timeline.time * STRETCHES // timeline.n_times
+    cells, symbols = cells.astype(np.uint32), int(timeline.symbol.max()) + 1
+
+    def measure(columns: slice) -> np.ndarray:
+        codes = table.codes[columns]
+        moments = np.zeros((3, len(codes), symbols * STRETCHES))
+        _add_moments(codes, cells, moments)
+        by_cell = moments.reshape(3, len(codes), symbols, STRETCHES)
+        in_cells, in_symbols = _pooled_variance(moments), _pooled_variance(by_cell.sum(axis=3))
+        return ((in_symbols - in_cells) / in_symbols.clip(1e-6)).clip(0)
+
+    return np.concatenate(list(pool.map(measure, column_chunks(*table.codes.shape))))
+
+
+def _pooled_variance(moments: np.ndarray) -> np.ndarray:
+    rows, sums, squares = moments
+    spread = (squares - sums**2 / rows.clip(1)).sum(axis=1)
+    return spread / (rows - 1).clip(0).sum(axis=1).clip(1)
+
+
+@kernel
+def _add_moments(codes: np.ndarray, cells: np.ndarray, moments: np.ndarray) -> None:
+    for column in range(len(codes)):
+        rows, sums, squares = moments[0, column], moments[1, column], moments[2, column]
+        for row in range(len(cells)):
+            code = codes[column, row]
+            if code != MISSING:
+                rows[cells[row]] += 1
+                sums[cells[row]] += code
+                squares[cells[row]] += code * code
