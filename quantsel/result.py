@@ -35,10 +35,10 @@ _FIGURES = {
     "trades": ("Trades", ",d"),
 }
 _BASIS_WORDS = {
-    "confirmed": "The model uses the {n} confirmed feature{s}.",
-    "tentative": "No feature was confirmed, so the model uses the {n} tentative one{s}.",
-    "all": "No feature was confirmed or tentative, so the model uses all {n}.",
-    "unscreened": "Selection is switched off, so the model uses all {n} feature{s}.",
+    "confirmed": "The model uses {n} confirmed feature{s}",
+    "tentative": "No feature was confirmed, so the model uses {n} tentative one{s}",
+    "all": "No feature was confirmed or tentative, so the model uses all {n}",
+    "unscreened": "Selection is switched off, so the model uses all {n} feature{s}",
 }
 
 
@@ -77,7 +77,11 @@ class Window:
     def basis_note(self) -> str:
         """One sentence on which features the model uses and why."""
         count = len(self.features)
-        return _BASIS_WORDS[self.basis].format(n=count, s="" if count == 1 else "s")
+        if self.evidence is not None and self.basis != "all":
+            count = int((self.evidence.summary["status"][self.features] == self.basis).sum())
+        note = _BASIS_WORDS[self.basis].format(n=count, s="" if count == 1 else "s")
+        extra = len(self.features) - count
+        return f"{note}, and {extra} that the settings keep." if extra else f"{note}."
 
     def summary(self) -> dict[str, Any]:
         """The window's periods and choices."""

@@ -242,7 +242,8 @@ def map_paths(change: Callable[[str], str], value: Any) -> Any:
 
 
 def _absolute(path: str, folder: Path) -> str:
-    return os.path.realpath(folder / Path(path).expanduser())
+    # A link keeps its own name, which gives the symbol and the file's format.
+    return os.path.abspath(folder.resolve() / os.path.expanduser(path))
 
 
 def _absolute_if_file(name: str, folder: Path) -> str:

@@ -88,7 +88,11 @@ def signal(folder: str | Path, prices: Any = None) -> Signal:
             f"the prices end before {row_name(start)}, so inside the model's training period"
         )
     features = build_features(bars, **config.features.options())
-    forecasts = Forecaster.load(folder / MODEL).predict(features.loc[start:])
+    model = Forecaster.load(folder / MODEL)
+    forecasts = model.predict(features.loc[start:])
+    today = features.loc[times_of(bars.index)[-1] :, model.features]
+    if missing := list(today.columns[today.isna().all()]):  # an outside file left stale, say
+        notes.append(f"the last bar has no value for: {shortlist(missing)}")
     strategy = find_strategy(config.strategy.name)
     # JSON turns a tuple into a list, so a default that went unchanged is left to the strategy.
     saved = plain_data(strategy.defaults)

@@ -59,6 +59,11 @@ def test_paths_are_relative_to_the_file_and_overrides_to_the_shell(load, tmp_pat
     assert changed.strategy.name == str(tmp_path / "s.py")
 
 
+def test_a_link_keeps_its_name(load, tmp_path):
+    (tmp_path / "SPY.csv").symlink_to(tmp_path / "blob")
+    assert load("data: {path: SPY.csv}").data.path == str(tmp_path / "SPY.csv")
+
+
 def test_yaml_means_what_it_looks_like(load):
     config = load("data: {symbols: [ON, NO]}\nmodel: {params: {gamma: 1e-4}}\nselection:\n")
     assert config.data.symbols == ["ON", "NO"]

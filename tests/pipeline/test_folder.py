@@ -108,6 +108,14 @@ def test_revised_prices_are_pointed_out(saved, bars):
     assert "past weights differ" in signal(saved.folder, revised).notes[0]
 
 
+def test_a_stale_outside_series_is_pointed_out(bars, quick, tmp_path):
+    bars["volume"].iloc[:900].rename("flow").to_csv(tmp_path / "flow.csv")
+    features = {"names": ["natr"], "outside": [{"path": tmp_path / "flow.csv"}]}
+    config = quick | {"features": features, "selection": False}
+    qs.run(config, tmp_path / "run", prices=bars.iloc[:900])
+    assert signal(tmp_path / "run", bars).notes == ("the last bar has no value for: flow",)
+
+
 def test_prices_that_do_not_continue_the_run_are_refused(saved, bars):
     for cause, prices in {
         "do not join up": bars.iloc[950:],

@@ -47,6 +47,7 @@ def test_the_fallback_goes_from_confirmed_to_tentative_to_all(bars, quick, monke
         def fit(self, X, y, sample_weight=None):
             super().fit(X, y, sample_weight)
             self.confirmed_, self.tentative_ = [], tentative
+            self.evidence_.summary.loc[tentative, "status"] = "tentative"
             return self
 
         def get_feature_names_out(self):
@@ -59,7 +60,15 @@ def test_the_fallback_goes_from_confirmed_to_tentative_to_all(bars, quick, monke
     tentative += result.selected[:2]
     result = qs.run(quick, prices=bars)
     assert (result.selected, result.summary()["basis"]) == (tentative, "tentative")
-    assert "the 2 tentative ones" in result.summary()["basis_note"]
+    assert "uses 2 tentative ones." in result.summary()["basis_note"]
+
+
+def test_a_feature_kept_by_request_is_not_called_confirmed(result, bars, quick):
+    kept = qs.run(
+        quick | {"selection": {"always_keep": result.selection.index[-1:].tolist()}}, prices=bars
+    )
+    expected = f"uses {len(result.selected)} confirmed features, and 1 that the settings keep."
+    assert kept.windows[0].basis_note.endswith(expected)
 
 
 def test_the_seed_and_the_weights_reach_the_stages(result, bars, quick):
