@@ -1,5 +1,7 @@
 """From a rule's outcome to the tables that users read."""
 
+from typing import NamedTuple
+
 import numpy as np
 import pandas as pd
 
@@ -14,22 +16,23 @@ from quantsel.selection.rules.base import (
     Rule,
 )
 from quantsel.selection.tally import Tally
+from quantsel.selection.target import Target
 
 Z_95 = 1.959964
 FEWEST_COMPARED, MOST_COMPARED = 100, 2000
 
 
-def collect_evidence(
-    rule: Rule,
-    outcome: Outcome,
-    tally: Tally,
-    *,
-    always_keep: np.ndarray,
-    keep_tentative: bool,
-    one_per_cluster: bool,
-    cluster_correlation: float,
-) -> Evidence:
-    table = rule.problem.table
+class Findings(NamedTuple):
+    evidence: Evidence
+    shap: np.ndarray  # for the rows of `evidence.sample`: rows, outputs, features
+    target: Target
+    horizon: int | None
+
+
+def collect_findings(
+    rule: Rule, outcome: Outcome, tally: Tally, always_keep: np.ndarray
+) -> Findings:
+    table, settings = rule.problem.table, rule.settings
     names = pd.Index(table.frame.columns.to_flat_index(), name="feature")
     status, faults = outcome.decisions[-1], table.faults
     usable = faults == ""
@@ -41,11 +44,11 @@ def collect_evidence(
     compared = np.append(compared, np.setdiff1d(np.flatnonzero(always_keep & usable), compared))
     correlation = rank_correlation(table, compared)
     cluster = -1 - np.arange(len(names))
-    cluster[compared], drawn = find_clusters(correlation, cluster_correlation)
+    cluster[compared], drawn = find_clusters(correlation, settings.cluster_correlation)
 
-    selected = always_keep | (status >= (TENTATIVE if keep_tentative else CONFIRMED))
+    selected = always_keep | (status >= (TENTATIVE if settings.keep_tentative else CONFIRMED))
     reason = np.where(usable & always_keep, "always kept", faults).astype(object)
-    if one_per_cluster:
+    if settings.one_per_cluster:
         leaders: dict[int, int] = {}
         for feature in [*np.flatnonzero(always_keep), *order[selected[order]]]:
             leader = leaders.setdefault(cluster[feature], feature)
@@ -72,8 +75,8 @@ def collect_evidence(
     shown = names[compared[drawn]]
     rows, shap = tally.sample_shap()
     sample = table.frame.iloc[table.rows[rows]]
-    return Evidence(
-        method=rule.settings.method,
+    evidence = Evidence(
+        method=settings.method,
         score_name=rule.score_name,
         summary=pd.DataFrame({key: value[order] for key, value in columns.items()}, names[order]),
         threshold=outcome.threshold,
@@ -84,3 +87,4 @@ def collect_evidence(
         sample=sample.set_axis(names, axis=1),
         sample_shap=pd.DataFrame(shap[:, -1], sample.index, names),
     )
+    return Findings(evidence, shap, rule.problem.target, rule.horizon)

@@ -11,7 +11,7 @@ import joblib
 import psutil
 from threadpoolctl import ThreadpoolController
 
-from quantsel.errors import ConfigError, ResourceError
+from quantsel.errors import ResourceError
 from quantsel.selection.engines.native.engine import MAX_TRAINING_ROWS
 
 GIB = 2**30
@@ -19,8 +19,6 @@ GIB = 2**30
 
 def thread_count(n_jobs: int | None) -> int:
     """By default, the cores that a container or an enclosing joblib loop leaves to this process."""
-    if n_jobs == 0:
-        raise ConfigError("n_jobs cannot be 0; leave it out to use all cores")
     if n_jobs is not None and n_jobs > 0:
         return n_jobs
     cores = joblib.cpu_count()

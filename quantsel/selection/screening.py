@@ -1,5 +1,6 @@
 """One screen from start to end: check the input, bin it, and run a rule on an engine."""
 
+from collections.abc import Sequence
 from numbers import Integral
 from typing import Any
 
@@ -8,19 +9,20 @@ import pandas as pd
 from sklearn.base import is_classifier, is_regressor
 from sklearn.model_selection import check_cv
 
-from quantsel.errors import ConfigError, DataError
+from quantsel.errors import ConfigError, DataError, unknown
+from quantsel.selection.copies import merge_copies
 from quantsel.selection.engines.choice import build_engine, choose_engine
+from quantsel.selection.findings import Findings, collect_findings
 from quantsel.selection.inputs import usable_rows
-from quantsel.selection.resources import thread_pool, threads_that_fit
-from quantsel.selection.rules.base import Outcome, Problem, Rule
+from quantsel.selection.resources import thread_count, thread_pool, threads_that_fit
+from quantsel.selection.rules.base import Problem, Rule
 from quantsel.selection.rules.classic import ClassicRule
 from quantsel.selection.rules.holdout import HoldoutRule
 from quantsel.selection.rules.zones import ZonesRule
 from quantsel.selection.settings import Settings
 from quantsel.selection.table import bin_table
-from quantsel.selection.tally import Tally
 from quantsel.selection.target import Task, encode_target
-from quantsel.selection.timeline import Timeline, read_timeline
+from quantsel.selection.timeline import Timeline, has_times, read_timeline
 from quantsel.selection.trials import run_trials
 
 RULES: dict[str, type[Rule]] = {"holdout": HoldoutRule, "zones": ZonesRule, "classic": ClassicRule}
@@ -28,19 +30,18 @@ MIN_ROWS = 10
 
 
 def screen(
-    frame: pd.DataFrame,
-    labels: np.ndarray,
-    weights: np.ndarray,
-    settings: Settings,
-    *,
-    ordered: bool | None,
-    threads: int,
-    seed: int,
-) -> tuple[Rule, Outcome, Tally]:
+    frame: pd.DataFrame, labels: np.ndarray, weights: np.ndarray, settings: Settings, seed: int
+) -> Findings:
     engine_name, _ = choose_engine(settings)
+    always_keep = _flag_columns(frame.columns, settings.always_keep)
     rows = usable_rows(labels, weights, MIN_ROWS)
-    timeline = read_timeline(frame.index, rows, labels, ordered, np.random.default_rng([seed, 2]))
+    if settings.method == "holdout" and not has_times(frame.index):
+        rows, weights = merge_copies(frame, labels, weights, rows)
+    timeline = read_timeline(
+        frame.index, rows, labels, settings.ordered, np.random.default_rng([seed, 2])
+    )
     target = encode_target(labels[timeline.rows], weights[timeline.rows], _task(settings))
+    threads = thread_count(settings.n_jobs)
     threads = threads_that_fit(threads, engine_name, len(rows), frame.shape[1], len(target.outputs))
     splits = _own_splits(settings.cv, frame, labels, timeline)
     with thread_pool(threads) as pool:
@@ -53,7 +54,19 @@ def screen(
         )
         engine = build_engine(settings, table, target, rule.spec)
         tally = run_trials(rule, engine)
-        return rule, rule.outcome(engine.stiff), tally
+        return collect_findings(rule, rule.outcome(engine.stiff), tally, always_keep)
+
+
+def _flag_columns(names: pd.Index, wanted: Sequence[str | int]) -> np.ndarray:
+    flags = np.zeros(len(names), np.bool_)
+    for name in [wanted] if isinstance(wanted, str) else wanted:
+        if name in names:
+            flags[names.get_loc(name)] = True
+        elif isinstance(name, Integral) and 0 <= name < len(names):
+            flags[name] = True
+        else:
+            raise ConfigError(f"always_keep: {unknown('feature', name, names)}")
+    return flags
 
 
 def _task(settings: Settings) -> Task:

@@ -11,12 +11,9 @@ from sklearn.feature_selection import SelectorMixin
 from sklearn.utils import Tags, check_random_state
 from sklearn.utils.validation import check_is_fitted, validate_data
 
-from quantsel.errors import ConfigError, unknown
 from quantsel.progress import show_progress
 from quantsel.selection.engines.choice import choose_engine
-from quantsel.selection.findings import collect_evidence
 from quantsel.selection.inputs import as_column, as_frame, as_weights
-from quantsel.selection.resources import thread_count
 from quantsel.selection.screening import screen
 from quantsel.selection.settings import Device, EngineChoice, ErrorRate, Method, Settings
 from quantsel.selection.target import Task
@@ -164,34 +161,20 @@ class BorutaShap(SelectorMixin, BaseEstimator):
         rows = X if isinstance(X, pd.DataFrame) else frame.index
         labels, weights = as_column(y, "y", rows), as_weights(sample_weight, rows)
         validate_data(self, X if hasattr(X, "columns") else frame.to_numpy(), skip_check_array=True)
-        always_keep = self._always_kept(frame.columns)
         seed = int(check_random_state(self.random_state).randint(2**31))
-        threads = thread_count(self.n_jobs)
         with show_progress(bool(self.verbose)):
-            rule, outcome, tally = screen(
-                frame, labels, weights, settings, ordered=self.ordered, threads=threads, seed=seed
+            self.evidence_, self._shap, target, self.horizon_ = screen(
+                frame, labels, weights, settings, seed
             )
-        self.evidence_ = collect_evidence(
-            rule,
-            outcome,
-            tally,
-            always_keep=always_keep,
-            keep_tentative=self.keep_tentative,
-            one_per_cluster=self.one_per_cluster,
-            cluster_correlation=self.cluster_correlation,
-        )
-        target = rule.problem.target
+        self._centre, self._classes = target.centre, target.classes
         self.engine_, self.device_ = choose_engine(settings)
-        self.horizon_, self.n_iter_ = rule.horizon, len(rule.best_shadow)
-        self._shap, self._target = tally.sample_shap()[1], (target.centre, target.classes)
+        self.n_iter_ = len(self.evidence_.best_shadow)
         self._store_decisions(frame.columns)
         return self
 
     def check_settings(self) -> Settings:
         """Raise the error that `fit` would for a bad option or a missing GPU, without any data."""
         settings = Settings(**{field.name: getattr(self, field.name) for field in fields(Settings)})
-        if not 0 < self.cluster_correlation <= 1:
-            raise ConfigError("cluster_correlation must be above 0 and at most 1")
         choose_engine(settings)
         return settings
 
@@ -210,14 +193,14 @@ class BorutaShap(SelectorMixin, BaseEstimator):
         import shap
 
         check_is_fitted(self)
-        sample, (centre, classes) = self.evidence_.sample, self._target
+        sample, centre = self.evidence_.sample, self._centre
         several = len(centre) > 1
         return shap.Explanation(
             values=self._shap.transpose(0, 2, 1) if several else self._shap[:, 0],
             base_values=np.tile(centre, (len(sample), 1) if several else len(sample)),
             data=sample.to_numpy(np.float64),
             feature_names=[str(name) for name in sample.columns],
-            output_names=[str(name) for name in classes] if several else None,
+            output_names=[str(name) for name in self._classes] if several else None,
         )
 
     def plot_importance(self, **options: Any) -> Any:
@@ -237,18 +220,6 @@ class BorutaShap(SelectorMixin, BaseEstimator):
 
         check_is_fitted(self)
         return plots
-
-    def _always_kept(self, names: pd.Index) -> np.ndarray:
-        wanted = [self.always_keep] if isinstance(self.always_keep, str) else self.always_keep
-        kept = np.zeros(len(names), np.bool_)
-        for name in wanted:
-            if name in names:
-                kept[names.get_loc(name)] = True
-            elif isinstance(name, int | np.integer) and 0 <= name < len(names):
-                kept[name] = True
-            else:
-                raise ConfigError(f"always_keep: {unknown('feature', name, names)}")
-        return kept
 
     def _store_decisions(self, names: pd.Index) -> None:
         summary = self.evidence_.summary

@@ -1,5 +1,6 @@
 """The selector's options, checked, in the form that rules and engines read them."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from numbers import Integral, Real
 from typing import Any, Literal, get_args
@@ -33,7 +34,12 @@ class Settings:
     n_trials: int | None
     horizon: int | None
     cv: Any
+    ordered: bool | None
     task: Task
+    always_keep: Sequence[str | int]
+    keep_tentative: bool
+    one_per_cluster: bool
+    cluster_correlation: float
     engine: EngineChoice
     estimator: Any
     device: Device
@@ -45,6 +51,7 @@ class Settings:
     rough_fix: bool
     early_stopping: bool
     n_iter_no_change: int
+    n_jobs: int | None
 
     def __post_init__(self) -> None:
         if hasattr(self.method, "fit"):
@@ -62,6 +69,10 @@ class Settings:
             raise ConfigError(f"alpha must lie between 0 and 1, not {self.alpha!r}")
         if not isinstance(self.perc, Real) or not 0 < self.perc <= 100:
             raise ConfigError(f"perc must be above 0 and at most 100, not {self.perc!r}")
+        if not isinstance(self.cluster_correlation, Real) or not 0 < self.cluster_correlation <= 1:
+            raise ConfigError("cluster_correlation must be above 0 and at most 1")
+        if self.n_jobs == 0:
+            raise ConfigError("n_jobs cannot be 0; leave it out to use all cores")
         if (self.max_depth or 1) > MAX_DEPTH:
             raise ConfigError(f"max_depth is {self.max_depth}, and the limit is {MAX_DEPTH}")
         if isinstance(self.cv, Integral) and self.cv < 2:

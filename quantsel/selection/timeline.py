@@ -74,6 +74,10 @@ def read_timeline(
     return Timeline(rows[order], time[order], symbol[order])
 
 
+def has_times(index: pd.Index) -> bool:
+    return _split_index(index[:1])[0] is not None
+
+
 def _split_index(index: pd.Index) -> tuple[pd.Index | None, pd.Index | None]:
     """The times and the symbols in an index, as far as it has them."""
     for level in range(index.nlevels):

@@ -52,7 +52,7 @@ class EstimatorEngine:
 
         def explain(view: View) -> np.ndarray:
             matrix = gather(self.values, view)
-            values = np.asarray(explainer.shap_values(matrix, check_additivity=False))
+            values = explainer(matrix, check_additivity=False).values
             values = values.reshape(*matrix.shape, -1).T / target.scale
             if len(target.outputs) == 1:
                 return values[-1:].astype(np.float32, order="C")

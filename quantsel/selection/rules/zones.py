@@ -19,6 +19,7 @@ from quantsel.selection.shadows import View, shuffled_view
 from quantsel.selection.tally import Reading
 
 TRIALS, DEPTH, TRAINING_SHARE = 20, 6, 0.8
+SAMPLED_TREES = 50
 
 
 class ZonesRule(Rule):
@@ -35,12 +36,14 @@ class ZonesRule(Rule):
         # XGBoost's classifier wants a summed p(1 - p) of 1 in a leaf: so many rows.
         shares = target.centre
         min_leaf = 1.0 if target.classes is None else 1 / (shares * (1 - shares)).mean()
+        # The recipe samples neither rows nor columns, so its hundred trees are one tree. It fails
+        # on three or more classes, where a lone tree would keep just one feature for each class.
+        many_classes = len(shares) > 1
         self.spec = ForestSpec(
-            # The recipe samples neither rows nor columns, so its hundred trees are one tree.
-            n_trees=self.settings.n_estimators or 1,
+            n_trees=self.settings.n_estimators or (SAMPLED_TREES if many_classes else 1),
             max_depth=self.settings.max_depth or DEPTH,
             min_leaf=min_leaf,
-            randomised=False,
+            randomised=many_classes,
             binning_rows=cut,
         )
         self.decisions: list[np.ndarray] = []

@@ -51,7 +51,7 @@ class NativeEngine:
 
     def __init__(self, table: Table, target: Target, spec: ForestSpec) -> None:
         self.table, self.target, self.spec = table, target, spec
-        self.stiff = ~table.categorical & (spec.caution is not None)
+        self.stiff = ~table.categorical & (spec.caution is not None and len(target.outputs) == 1)
         self.shapes = make_shapes(table) if spec.caution else None
 
     def fit(self, train: View, rng: np.random.Generator) -> NativeForest:
