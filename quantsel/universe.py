@@ -59,7 +59,7 @@ class UniverseResult:
     @property
     def selected(self) -> list[str]:
         """The features that hold in at least one symbol."""
-        return self.features.index[self.features["holds"]].tolist()
+        return self.features.index[self.features["status"] == "holds"].tolist()
 
     @property
     def verdict(self) -> str:
@@ -74,7 +74,7 @@ class UniverseResult:
         if not self.features.empty:
             held = len(self.selected)
             text += f"{held or 'none'} of {plural(len(self.features), 'feature')} "
-            text += f"{'hold' if held > 1 else 'holds'} and "
+            text += f"{'hold' if held > 1 else 'holds'} in at least one, and "
         text += f"the strategy has an edge on {plural(edges, 'symbol') if edges else 'none'}"
         return text + (f"; {len(self.failures):,} more failed." if self.failures else ".")
 
@@ -152,38 +152,39 @@ def run_universe(
 def across_symbols(selection: pd.DataFrame, alpha: float = 0.05) -> pd.DataFrame:
     """Say which features hold, and in how many symbols, however the symbols move together.
 
-    Each p-value is already adjusted over its symbol's features, so a symbol's smallest one among
-    its useless features is itself a p-value. Hommel's inequality says of m p-values, under any
-    dependence, that with probability 1 - alpha no k-th smallest is below k * alpha / (m * H),
-    where H = 1 + 1/2 + ... + 1/m. So of the symbols in which a feature passes that k-th level at
-    most k - 1 are false, for every feature and every k at once.
+    Each p-value is already adjusted over its symbol's features. A feature "holds" in a symbol
+    where it passes alpha / m, for m symbols, so by Bonferroni's bound the chance of even one
+    false pair is at most alpha. A feature that is weak in each symbol but recurs is "likely" if
+    it passes Simes's test, which needs the symbols' luck to be independent or to move together.
 
     Returns
     -------
     DataFrame
-        holds; at_least (symbols in which it surely predicts); confirmed_in and screened_in (counts
-        of the symbols' own screens); p_value (for the universe); median_score; description.
+        status; holds_in, confirmed_in and screened_in (counts of symbols); p_value (Bonferroni's);
+        simes_p_value; median_score; description.
     """
     p_values = selection["p_value"].unstack("symbol").fillna(1.0)
-    ordered = np.sort(p_values.to_numpy(), axis=1)
-    k = np.arange(1, ordered.shape[1] + 1)
-    unit = 1 / (len(k) * (1 / k).sum())
-    passing = np.array([row.searchsorted(alpha * k * unit, side="right") for row in ordered])
-    at_least = (passing - (k - 1)).max(axis=1)
+    count = p_values.shape[1]
+    adjusted = np.sort(p_values.to_numpy(), axis=1) * count
+    simes = (adjusted / np.arange(1, count + 1)).min(axis=1)
+    status = np.select([adjusted[:, 0] <= alpha, simes <= alpha], ["holds", "likely"], "unproven")
     by_feature = selection.assign(confirmed=selection["status"] == "confirmed").groupby("feature")
-    table = pd.DataFrame({"holds": at_least > 0, "at_least": at_least}, p_values.index).assign(
+    table = pd.DataFrame({"status": status}, p_values.index).assign(
+        holds_in=(adjusted <= alpha).sum(axis=1),
         confirmed_in=by_feature["confirmed"].sum(),
         screened_in=by_feature.size(),
-        p_value=(ordered / (k * unit)).min(axis=1).clip(max=1),
+        p_value=adjusted[:, 0].clip(max=1),
+        simes_p_value=simes,
         median_score=by_feature["score"].median(),
         description=by_feature["description"].first(),
     )
-    return table.sort_values(["at_least", "confirmed_in", "median_score"], ascending=False)
+    order = ["status", "holds_in", "confirmed_in", "median_score"]  # statuses sort by their names
+    return table.sort_values(order, ascending=[True, False, False, False])
 
 
 def _screen_universe(selection: pd.DataFrame, settings: dict[str, Any] | None) -> pd.DataFrame:
     if not settings:
-        return pd.DataFrame({"holds": pd.Series(dtype=bool)}).rename_axis("feature")
+        return pd.DataFrame({"status": pd.Series(dtype=str)}).rename_axis("feature")
     if settings["error_rate"] == "fdr":  # the argument needs familywise p-values: Bonferroni's
         tested = selection.groupby("symbol")["status"].transform("size")
         selection = selection.assign(p_value=(selection["raw_p_value"] * tested).clip(upper=1))

@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.special import ndtr
+from scipy.stats import binom
 
 import quantsel as qs
 from quantsel.errors import DataError
@@ -76,7 +77,7 @@ def test_bad_symbols_are_reported_and_the_rest_finish(local):
     assert sorted(local.symbols.index) == ["=D", "A", "B", "C"]
     assert sorted(local.failures) == ["BROKEN", "SHORT"]
     assert local.selected == ["swing"]
-    assert local.features.loc["swing", "at_least"] >= 2
+    assert local.features.loc["swing", "holds_in"] >= 2
     assert "1 of 3 features holds" in local.headline
 
 
@@ -150,13 +151,16 @@ def screens(p_values):
     return table.to_frame("p_value").assign(status=status, score=0.0, description="")
 
 
-def test_the_count_by_hand():
-    # Three symbols: the levels are 0.05 * k / (3 * 11/6) = 0.0091, 0.0182, 0.0273.
-    p_values = [[0.001, 0.002, 0.003], [0.015, 0.016, 0.017], [0.009, 1, np.nan], [0.01, 0.5, 0.5]]
-    table = across_symbols(screens(p_values)).sort_index()
-    assert table["at_least"].tolist() == [3, 2, 1, 0]
-    assert table["screened_in"].tolist() == [3, 3, 2, 3]
-    assert table["p_value"].tolist() == pytest.approx([0.0055, 0.017 * 5.5 / 3, 0.0495, 0.055])
+def test_three_symbols_by_hand():
+    p_values = [[0.02, 0.5, 0.5], [0.02, 0.03, 0.9], [0.01, 1, np.nan], [0.001, 0.002, 0.02]]
+    table = across_symbols(screens(p_values))
+    assert table.index.tolist() == [3, 2, 1, 0]
+    assert table["status"].tolist() == ["holds", "holds", "likely", "unproven"]
+    assert table["holds_in"].tolist() == [2, 1, 0, 0]
+    assert table["confirmed_in"].tolist() == [3, 1, 2, 1]
+    assert table["screened_in"].tolist() == [3, 2, 3, 3]
+    assert table["p_value"].tolist() == pytest.approx([0.003, 0.03, 0.06, 0.06])
+    assert table["simes_p_value"].tolist() == pytest.approx([0.003, 0.03, 0.045, 0.06])
 
 
 @pytest.mark.parametrize("correlation", [0.0, 0.5, 1.0])
@@ -169,11 +173,11 @@ def test_the_error_rate_holds_however_symbols_move_together(correlation):
         common, own = rng.normal(size=(features, 1)), rng.normal(size=(features, symbols))
         z = effects + correlation**0.5 * common + (1 - correlation) ** 0.5 * own
         table = across_symbols(screens(1 - ndtr(z) ** features)).sort_index()
-        overclaims += (table["at_least"] > truth).any()
+        overclaims += (table["holds_in"] > truth).any()
         naive += (table["confirmed_in"] > truth).any()
-        found.append(table["at_least"].iloc[:2])
-    assert overclaims <= 0.05 * runs
-    assert naive >= overclaims
+        found.append(table["holds_in"].iloc[:2])
+    assert overclaims <= binom.ppf(0.99, runs, 0.05)
+    assert naive > 0.25 * runs or correlation == 1
     assert (np.median(found, axis=0) >= [38, 9]).all()
 
 

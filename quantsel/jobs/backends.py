@@ -7,6 +7,7 @@ from __future__ import annotations
 
 import os
 import pickle
+import signal
 import traceback
 import warnings
 from collections import Counter
@@ -50,7 +51,9 @@ def run_in_processes(task: Task, items: Mapping[str, object], workers: int) -> I
     """Run jobs in local processes that split the cores between them."""
     parcel = _parcel(task)
     threads = max(1, cpu_count() // workers)
-    with parallel_config("loky", inner_max_num_threads=threads):
+    # Ctrl-C reaches the workers too. They leave it to this process, which then kills them.
+    deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
+    with parallel_config("loky", inner_max_num_threads=threads, **deaf):
         parallel = Parallel(workers, return_as="generator_unordered", batch_size=1)
     finished = parallel(
         delayed(_run_packed)(parcel, _parcel(job), threads) for job in items.items()
@@ -104,20 +107,28 @@ def run_on_cluster(task: Task, items: Mapping[str, object], client: Client) -> I
             client.submit(job, parcel, _parcel((name, item)), key=f"quantsel-{uuid4().hex}"): name
             for name, item in items.items()
         }
+    suspects = []
     try:
         for future in as_completed(names, loop=client.loop):
             name = names.pop(future)
             try:
                 yield pickle.loads(future.result())
             except KilledWorker:
-                yield name, None, ResourceError(f"{name} killed every worker that tried it")
+                suspects.append(name)
             except ResourceError:
                 raise
             except Exception as error:
                 raise ResourceError(f"the Dask cluster could not run {name}: {error!r}") from error
     finally:
-        for future in [*names, parcel]:
+        parcel.release()
+        for future in names:
             future.release()
+    # Dask blames every job that a dying worker held, so each gets a chance on its own.
+    for name in suspects:
+        if len(items) > 1:
+            yield from run_on_cluster(task, {name: items[name]}, client)
+        else:
+            yield name, None, ResourceError(f"{name} killed every worker that tried it")
 
 
 def can_send(task: Task) -> bool:

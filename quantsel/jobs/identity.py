@@ -10,6 +10,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
+from threading import RLock
 from types import CodeType, ModuleType, SimpleNamespace
 
 import cloudpickle
@@ -24,6 +25,7 @@ _NOT_THE_USERS = (
 )
 # A worker must agree on these to give the same numbers.
 _NUMERICAL = ("numba", "numpy", "pandas", "scikit_learn", "scipy", "ta_lib", "vectorbt", "xgboost")
+_registry_lock = RLock()  # cloudpickle has one registry for all threads
 
 
 def libraries() -> dict[str, str]:
@@ -91,19 +93,20 @@ class _StablePickler(cloudpickle.Pickler):
 
 @contextmanager
 def _user_code_by_value() -> Iterator[None]:
-    settled = {"__main__", *libraries(), *cloudpickle.list_registry_pickle_by_value()}
-    modules = [
-        module
-        for name, module in _user_modules().items()
-        if name not in settled and name.partition(".")[0].lower() not in settled
-    ]
-    for module in modules:
-        cloudpickle.register_pickle_by_value(module)
-    try:
-        yield
-    finally:
+    with _registry_lock:
+        settled = {"__main__", *libraries(), *cloudpickle.list_registry_pickle_by_value()}
+        modules = [
+            module
+            for name, module in _user_modules().items()
+            if name not in settled and name.partition(".")[0].lower() not in settled
+        ]
         for module in modules:
-            cloudpickle.unregister_pickle_by_value(module)
+            cloudpickle.register_pickle_by_value(module)
+        try:
+            yield
+        finally:
+            for module in modules:
+                cloudpickle.unregister_pickle_by_value(module)
 
 
 def _user_modules() -> dict[str, ModuleType]:

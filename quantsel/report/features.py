@@ -69,6 +69,6 @@ def status_chart(statuses: pd.DataFrame) -> Chart:
     return chart(
         [heatmap],
         height=110 + 19 * len(statuses),
-        xaxis=across | {"ticklabeloverflow": "allow", "tickfont": {"size": 11}},
+        xaxis=across | {"autotickangles": [0, -90], "tickfont": {"size": 11}},
         yaxis=named_axis(statuses.index) | {"autorange": "reversed"},
     )

@@ -49,6 +49,9 @@ def equity_chart(result: RunResult) -> Chart:
         if key == "holdout":
             below |= {"fill": "tozeroy", "fillcolor": "rgba(42,98,201,0.12)"}
         traces.append(style | _points(drawdown) | below | {"line": line | {"width": 1}})
+    scale: Chart = {}
+    if 0 < 10 * min(ends) < max(ends):
+        scale = {"type": "log", "minorloglabels": "complete", "nticks": 7}
     metrics = result.judgement.holdout.metrics
     start, end = metrics["start"].isoformat(), metrics["end"].isoformat()
     shade = {"type": "rect", "x0": start, "x1": end, "yref": "paper", "y0": 0, "y1": 1}
@@ -59,11 +62,7 @@ def equity_chart(result: RunResult) -> Chart:
         hovermode="x unified",
         legend={"traceorder": "reversed"},
         xaxis={"anchor": "y2", "type": "date"},
-        yaxis={
-            "domain": [0.3, 1],
-            "title": {"text": "Equity"},
-            "type": "log" if 0 < 10 * min(ends) < max(ends) else "linear",
-        },
+        yaxis={"domain": [0.3, 1], "title": {"text": "Equity"}, **scale},
         yaxis2={"domain": [0, 0.25], "title": {"text": "Drawdown"}, "tickformat": ".2~%"},
         shapes=[shade | {"fillcolor": "#f1f5fd", "line": {"width": 0}, "layer": "below"}],
         annotations=[

@@ -14,7 +14,7 @@ from quantsel.selection.plots import INK, STATUS_COLOURS, Chart, chart, label, n
 if TYPE_CHECKING:
     from quantsel.optimization import SearchResult
 
-MOST_STEPS = 24  # a parameter with more values than this is cut into as many ranges
+MOST_STEPS, RANGES = 24, 8  # a parameter with more values is cut into ranges
 _STAR = {"symbol": "star", "size": 15, "color": "#f5b52e", "line": {"color": INK, "width": 1}}
 
 
@@ -40,7 +40,7 @@ def _steps(values: pd.Series) -> pd.Categorical:
         texts = values.map(setting)
         return pd.Categorical(texts, categories=texts.unique())
     if values.nunique() > MOST_STEPS:
-        ranges = pd.qcut(values.rank(method="dense"), MOST_STEPS // 2, labels=False)
+        ranges = pd.qcut(values.rank(method="dense"), RANGES, labels=False)
         values = values.groupby(ranges).transform("median").map(lambda v: float(f"{v:.3g}"))
     texts = values.map(setting)
     return pd.Categorical(texts, categories=texts.loc[values.sort_values().index].unique())

@@ -200,6 +200,13 @@ def test_a_worker_with_other_code_is_refused(address, monkeypatch):
         jobs.attempt(scale, ITEMS, 1)
 
 
+def test_a_job_that_kills_every_worker_is_reported(address):
+    with executor(address=address) as jobs:
+        results, failures = jobs.attempt(lambda item: item or os._exit(1), {"bad": 0} | ITEMS)
+    assert results == ITEMS
+    assert failures == {"bad": "bad killed every worker that tried it"}
+
+
 ENDLESS = """
 import os, pathlib, signal, time
 from quantsel.jobs import executor
@@ -218,12 +225,13 @@ with executor(**{}) as jobs:
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_ctrl_c_does_not_wait_for_running_jobs(place, tmp_path):
     script = ENDLESS.format(place).replace("Path(", f"Path({str(tmp_path)!r}, ")
-    with subprocess.Popen([sys.executable, "-c", script], stderr=subprocess.PIPE) as run:
+    command = [sys.executable, "-c", script]
+    with subprocess.Popen(command, stderr=subprocess.PIPE, start_new_session=True) as run:
         try:
             while not (started := list(tmp_path.glob("*.started"))):
                 assert run.poll() is None
                 time.sleep(0.05)
-            run.send_signal(signal.SIGINT)
+            os.killpg(run.pid, signal.SIGINT)  # as a terminal does
             assert b"KeyboardInterrupt" in run.communicate(timeout=60)[1]
             assert psutil.pid_exists(int(started[0].stem)) == ("address" in place)
         finally:

@@ -59,7 +59,7 @@ def test_sampled_parameters_are_grouped_into_ranges():
     grid = pd.DataFrame(np.random.default_rng(0).uniform(size=(500, 2)), columns=["a", "b"])
     surface, _ = search_charts(search_of(grid, 2 * grid["a"] + grid["b"]), "Sharpe")
     cells = np.array(Figure(surface).data[0].z)
-    assert cells.shape == (12, 12)
+    assert cells.shape == (8, 8)
     assert (np.diff(np.nanmean(cells, axis=0)) > 0).all()
 
 
