@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterable
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 from rich import box
@@ -12,6 +12,9 @@ from rich.text import Text
 
 from quantsel.output import json_text
 from quantsel.result import HEADINGS, RunResult, figures_table, shortlist, worded_parameters
+
+if TYPE_CHECKING:
+    from quantsel.universe import UniverseResult
 
 MAX_ROWS = 15
 _VERDICT_STYLES = {"edge": "bold green", "inconclusive": "bold yellow", "no edge": "bold red"}
@@ -83,11 +86,14 @@ def show_run(result: RunResult) -> None:
     say()
     show_table(figures_table({HEADINGS[k]: one.metrics for k, one in result.performances.items()}))
     show_notes(result.notes)
-    show_verdict(result.verdict, result.judgement.reason)
+    say((f"Verdict: {result.verdict}. ", _VERDICT_STYLES[result.verdict]), result.judgement.reason)
 
 
-def show_verdict(verdict: str, reason: str) -> None:
-    say((f"Verdict: {verdict}. ", _VERDICT_STYLES[verdict]), reason)
+def show_universe(result: "UniverseResult") -> None:
+    show_table(result.features[["status", "holds_in", "p_value", "description"]], 10)
+    show_table(result.symbols[["verdict", "sharpe", "benchmark_sharpe", "trades", "basis"]])
+    show_notes(f"{name} failed: {why}" for name, why in result.failures.items())
+    say((result.headline, "bold"))
 
 
 def _show_windows(result: RunResult) -> None:

@@ -31,10 +31,7 @@ def run(
     if isinstance(result, RunResult):
         display.show_run(result)
     else:
-        display.show_table(result.symbols)
-        display.show_table(result.features, 10)
-        display.show_notes(f"{name} failed: {why}" for name, why in result.failures.items())
-        display.say((result.headline, "bold"))
+        display.show_universe(result)
     display.say(f"Report: {out / 'report.html'}")
 
 

@@ -95,6 +95,16 @@ def test_compare_and_signal():
     np.testing.assert_allclose(history["weight"][: len(traded)], traded)
 
 
+def test_a_universe_prints_its_symbols_and_its_failures():
+    Path("all").mkdir()
+    for seed, symbol in enumerate(["AAA", "BBB"]):
+        random_bars(600, seed=seed, clustering=0.6).to_csv(f"all/{symbol}.csv")
+    Path("all/BAD.csv").write_text("date,close\n")
+    printed = call("run c.yaml --set data.path=all --set universe=true --out u").stdout
+    assert all(words in printed for words in ("AAA", "BBB", "BAD failed"))
+    assert "holds a universe" in call("signal u", 1).stderr
+
+
 def test_features_lists_and_exports():
     assert "rsi" in {row["name"] for row in json.loads(call("features --json").stdout)}
     assert "[red]loud[/red]" in call("features prices.csv --plugin loud.py").stdout
