@@ -116,7 +116,11 @@ def test_a_dask_cluster_that_loses_a_worker_gives_the_local_result(local, config
     distributed = pytest.importorskip("distributed")
     (tmp_path / "trap").touch()
     with distributed.LocalCluster(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
     ) as cluster:
         qs.run(config | {"jobs": {"address": cluster.scheduler_address}}, tmp_path / "out")
     assert not (tmp_path / "trap").exists()
