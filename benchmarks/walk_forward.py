@@ -3,10 +3,11 @@
     python benchmarks/walk_forward.py [--peer PYTHON]
 
 PYTHON is an interpreter that has lib-pybroker, xgboost, scikit-learn and pyarrow; by default this
-one. PyBroker cannot search parameters around a model that it trains, so the comparison fixes them.
-Both sides fit the same XGBoost model to the same features on three years, once a year, and are long
-at the next open while the forecast is above a threshold. PyBroker is handed its features ready-made
-and skips its bootstrap. Times are the best of several warm runs, without imports.
+one. Both sides fit the same XGBoost model to the same features on three years, once a year, and are
+long at the next open while the forecast is above a threshold. The threshold is first fixed, then
+searched in each window. PyBroker is handed its features ready-made, skips its bootstrap, and scores
+its search on the rows that its model was fitted to, which saves it the four inner fits that
+quantsel makes. Times are the best of several warm runs, without imports.
 """
 
 import argparse
@@ -16,12 +17,14 @@ import sys
 import tempfile
 import time
 from collections.abc import Callable
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
 HORIZON, THRESHOLD, FEES, REPEATS = 5, 0.05, 0.0005, 3
+GRID = {"low": 0.0, "high": 0.19, "step": 0.01}
 
 
 def best_time(job: Callable[[], Any], repeats: int = REPEATS) -> tuple[float, Any]:
@@ -43,33 +46,48 @@ def pybroker_side(file: str, windows: int, boosting: dict[str, Any]) -> None:
     pybroker.disable_logging()
     pybroker.disable_progress_bar()
 
-    def train(symbol: str, past: pd.DataFrame, unseen: pd.DataFrame) -> Any:
+    threshold = pybroker.hyperparam("threshold", default=THRESHOLD, **GRID)
+
+    def train(symbol: str, past: pd.DataFrame, unseen: pd.DataFrame | None = None) -> Any:
         past = past.dropna(subset="label")
         target = (past["label"] - past["label"].mean()) / past["label"].std()
         return xgboost.XGBRegressor(**boosting).fit(past[features].to_numpy(), target), features
 
-    def trade(context: Any) -> None:
-        wanted = context.preds("model")[-1] > THRESHOLD
-        if wanted and not context.long_pos():
-            context.buy_shares = context.calc_target_shares(1)
-            context.buy_fill_price = pybroker.PriceType.OPEN
-        elif not wanted and context.long_pos():
-            context.sell_all_shares()
-            context.sell_fill_price = pybroker.PriceType.OPEN
+    def train_between(symbol: str, start: Any, end: Any) -> Any:
+        """PyBroker searches only around models that it loads, so this one is fitted on loading."""
+        return train(symbol, table[table["date"].between(start, end)])
 
-    def walk() -> Any:
+    def predict(model: Any, X: pd.DataFrame) -> Any:
+        return model.predict(X.to_numpy())
+
+    def walk(search: bool) -> Any:
+        def trade(context: Any) -> None:
+            level = context.hyperparam("threshold") if search else THRESHOLD
+            wanted = context.preds("model")[-1] > level
+            if wanted and not context.long_pos():
+                context.buy_shares = context.calc_target_shares(1)
+                context.buy_fill_price = pybroker.PriceType.OPEN
+            elif not wanted and context.long_pos():
+                context.sell_all_shares()
+                context.sell_fill_price = pybroker.PriceType.OPEN
+
         config = pybroker.StrategyConfig(
             fee_mode=pybroker.FeeMode.ORDER_PERCENT,
             fee_amount=100 * FEES,
             enable_fractional_shares=True,
         )
-        model = pybroker.model("model", train, predict_fn=lambda m, X: m.predict(X.to_numpy()))
+        fit = train_between if search else train
+        model = pybroker.model("model", fit, predict_fn=predict, pretrained=search)
         strategy = pybroker.Strategy(table, table["date"].iloc[0], table["date"].iloc[-1], config)
-        strategy.add_execution(trade, ["NASDAQ"], models=model)
-        return strategy.walkforward(windows, lookahead=HORIZON + 1, train_size=0.75)
+        searched = [threshold] if search else None
+        strategy.add_execution(trade, ["NASDAQ"], models=model, hyperparams=searched)
+        cuts = {"windows": windows, "lookahead": HORIZON + 1, "train_size": 0.75}
+        if search:
+            return strategy.optimize(lambda result: result.metrics.sharpe, seed=0, **cuts).result
+        return strategy.walkforward(**cuts)
 
-    seconds, result = best_time(walk)
-    print(json.dumps([seconds, len(result.portfolio), len(result.trades)]))
+    runs = [best_time(lambda: walk(False)), best_time(lambda: walk(True), 2)]
+    print(json.dumps([[seconds, len(r.portfolio), len(r.trades)] for seconds, r in runs]))
 
 
 def main(peer: str) -> None:
@@ -84,15 +102,14 @@ def main(peer: str) -> None:
         "strategy": {"params": {"threshold": THRESHOLD, "smoothing": 1, "side": "long"}},
         "backtest": {"fees": FEES},
     }
-    ours, result = best_time(lambda: qs.run(fixed, prices=prices))
-    windows = len(result.windows)
-    print(f"{len(prices):,} daily bars, {len(result.descriptions)} features, {windows} windows")
+    searched = fixed | {"optimize": {"grid": {"threshold": GRID}}}
+    ours = [best_time(partial(qs.run, config, prices=prices)) for config in (fixed, searched)]
+    windows, features = len(ours[0][1].windows), len(ours[0][1].descriptions)
+    print(f"{len(prices):,} daily bars, {features} features, {windows} windows")
     for kind in ("direction", "volatility"):
         config = base | {"label": {"kind": kind, "horizon": HORIZON}}
-        seconds, _ = best_time(lambda config=config: qs.run(config, prices=prices), 1)
+        seconds, _ = best_time(partial(qs.run, config, prices=prices), 1)
         print(f"yearly selection, search and all-features run, {kind}: {seconds:.1f} s")
-    traded = f"{len(result.returns):,} bars, {len(result.trades)} trades"
-    print(f"no selection, fixed parameters, quantsel: {ours:.2f} s ({traded})")
 
     table = prices.join(qs.build_features(prices).add_prefix("x_"))
     table = table.assign(label=qs.make_labels(prices, "direction", HORIZON), symbol="NASDAQ")
@@ -103,11 +120,13 @@ def main(peer: str) -> None:
         done = subprocess.run([peer, __file__, "--job", job], capture_output=True, text=True)
     if done.returncode:
         sys.exit(f"PyBroker did not run: {done.stderr.strip().splitlines()[-1]}")
-    theirs, bars, trades = json.loads(done.stdout.splitlines()[-1])
-    print(
-        f"no selection, fixed parameters, PyBroker: {theirs:.2f} s ({bars:,} bars, {trades} trades)"
-    )
-    print(f"quantsel is {theirs / ours:.1f} times as fast")
+    theirs = json.loads(done.stdout.splitlines()[-1])
+    for case, (own, result), (other, bars, trades) in zip(
+        ("fixed", "searched"), ours, theirs, strict=True
+    ):
+        print(f"no selection, threshold {case}: {other / own:.1f} times as fast as PyBroker")
+        print(f"  quantsel {own:6.2f} s, {len(result.returns):,} bars, {len(result.trades)} trades")
+        print(f"  PyBroker {other:6.2f} s, {bars:,} bars, {trades} trades")
 
 
 if __name__ == "__main__":
