@@ -81,10 +81,12 @@ def _run_universe(prices: pd.DataFrame, plan: Plan, failures: dict[str, str]) ->
 
 def _read_universe(data: Data) -> tuple[pd.DataFrame, dict[str, str]]:
     """The symbols that load, and why each of the others does not."""
+    sources = _by_symbol(data)
     try:
-        return read_prices(data), {}
+        # Named one by one, an empty file fails; as part of a folder it would only be skipped.
+        named = len(sources) > 1 and not data.symbols
+        return read_prices(_only(data, sources) if named else data), {}
     except DataError as error:
-        sources = _by_symbol(data)
         failures = {}
         for symbol, source in sources.items():
             try:
