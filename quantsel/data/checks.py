@@ -131,6 +131,23 @@ def _check_range(bars: Bars, faults: dict[str, np.ndarray]) -> np.ndarray | None
     return outside
 
 
+def check_bar_lengths(bars: Bars) -> None:
+    """A long bar is stamped at its start, so beside shorter ones it would show them the future."""
+    if not bars.has("symbol"):
+        return
+    steps = pd.Series(np.diff(bars["time"]), bars.frame["symbol"].array[1:])[bars.follows()]
+    by_symbol = steps.groupby(level=0, observed=True)
+    enough = by_symbol.size() >= 20
+    # Thin trading skips bars, but seldom nine in ten.
+    usual, shortest = by_symbol.median()[enough], by_symbol.quantile(0.1)[enough]
+    if len(shortest) and shortest.max() >= max(0.9 * _DAY, 4.5 * usual.min()):
+        slow, fast = shortest.idxmax(), usual.idxmin()
+        raise DataError(
+            f"{slow} has a bar every {usual[slow]} and {fast} one every {usual[fast]}; "
+            "load bars of one length together, choosing them with symbols or a glob"
+        )
+
+
 def report_oddities(bars: Bars) -> None:
     """Note what is possible but would mislead a backtest."""
     close, follows = bars["close"], bars.follows()

@@ -22,7 +22,7 @@ from pyarrow import csv as arrow_csv
 
 from quantsel.data.cells import MISSING, first_data_row, kind_of, usual_width
 from quantsel.data.names import find_roles
-from quantsel.data.sheet import Dialect, Sheet
+from quantsel.data.sheet import Dialect, NoPricesError, Sheet
 from quantsel.data.workbooks import WORKBOOKS, workbook_as_csv
 from quantsel.errors import DataError, QuantselError
 
@@ -111,7 +111,7 @@ def frame_sheet(frame: pd.DataFrame, name: str, dialect: Dialect) -> Sheet:
     arrays = [column.array for column in columns] + [cells.array for _, cells in frame.items()]
     body = pd.DataFrame(dict(enumerate(arrays)), index=range(len(frame)), copy=False)
     if body.empty:
-        raise DataError(f"{name} has no data rows")
+        raise NoPricesError(f"{name} has no data rows")
     return Sheet(name, body, header, dialect, row_word="row", notes=[*frame.attrs.get("notes", ())])
 
 
@@ -134,7 +134,7 @@ def _text_sheet(source: Path | str, name: str, dialect: Dialect) -> Sheet:
     width, _ = usual_width(rows[-len(rows) // 2 - 10 :])
     first = first_data_row(rows, width)
     if first == len(rows):
-        raise DataError(f"{name} has no data rows")
+        raise NoPricesError(f"{name} has no data rows")
     header = {}
     for line, row in numbered[:first]:
         cells = [cell.strip() for cell in row]

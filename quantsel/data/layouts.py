@@ -1,26 +1,71 @@
 """Turn a sheet into one row a bar, whether it is long, wide or has no header."""
 
+import re
 from collections.abc import Mapping
+from dataclasses import replace
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
 
-from quantsel.data import header
-from quantsel.data.names import FIELDS, find_roles, fold, is_side_series, same_name, split_compound
+from quantsel.data import header, shapes
+from quantsel.data.names import (
+    FIELDS,
+    Roles,
+    find_roles,
+    fold,
+    is_side_series,
+    same_name,
+    split_compound,
+)
 from quantsel.data.numbers import NumberReader
-from quantsel.data.sheet import Sheet
+from quantsel.data.sheet import NoPricesError, Sheet
 from quantsel.errors import ConfigError, DataError, unknown
 
-_VALUES = (*FIELDS, "adj_close")
+_VALUES = (*FIELDS, "adj_close", "adj_volume")
+_PRICES = {"open", "high", "low", "close"}
 _ROLES = ("time", "clock", "symbol", *_VALUES)
 _QUOTE_SIDES = ("mid", "bid", "ask", "adj")
 _NAME_THEM = "name them with columns, as in columns={'close': ...}"
-Roles = dict[str, list[int]]
 
 
 def read_bars(sheet: Sheet, columns: Mapping[str, str | int | None]) -> pd.DataFrame:
     """Columns time, symbol (if known) and the fields present, indexed by line."""
     header.take_names(sheet, prices=True)
+    if columns.keys() & {"time", "close"} or not (blocks := _blocks(sheet)):
+        return _read_block(sheet, columns)
+    frames = [_read_block(block, columns).assign(symbol=name) for name, block in blocks.items()]
+    return pd.concat(frames)
+
+
+def _blocks(sheet: Sheet) -> dict[str, Sheet]:
+    """Tables side by side, each with its own dates, as Bloomberg's add-in lays out a sheet."""
+    stems = [re.sub(r"[\W_\d]+$", "", name) for name in sheet.names]  # pandas writes Date.1
+    time = next(iter(find_roles(stems).get("time", ())), None)
+    starts = [p for p, stem in enumerate(stems) if time is not None and stem == stems[time]]
+    if len(starts) < 2 or min(np.diff([*starts, len(stems)])) < 2:
+        return {}
+    if all(sheet.body[p].equals(sheet.body[starts[0]]) for p in starts):
+        return {}
+    blocks = {}
+    for start, stop in pairwise([*starts, len(stems)]):
+        names = [stems[start], *sheet.names[start + 1 : stop]]
+        # The symbol is the name of a lone column that is not a field, or else the title above.
+        own = [name for name in names[1:] if name]
+        lone = len(own) == 1 and not find_roles([re.sub(r"\.\d+$", "", own[0])])
+        above = [cell for row in sheet.header.values() for cell in row[start:stop] if cell]
+        symbol = next(iter(own if lone else above), "")
+        if not symbol or symbol in blocks:
+            raise DataError(
+                f"{sheet.name} has several columns of dates but no symbol above each; "
+                "choose one table, as in columns={'time': 0, 'close': 1}"
+            )
+        body = sheet.body.iloc[:, start:stop].set_axis(range(stop - start), axis=1)
+        blocks[symbol] = replace(sheet, body=body, names=names, header={})
+    return blocks
+
+
+def _read_block(sheet: Sheet, columns: Mapping[str, str | int | None]) -> pd.DataFrame:
     roles = _override(sheet, find_roles(sheet.names), columns)
     time, clock = header.time_columns(sheet, roles)
     if time is None:
@@ -34,10 +79,14 @@ def read_bars(sheet: Sheet, columns: Mapping[str, str | int | None]) -> pd.DataF
     if "close" in columns:
         groups = {"": roles}
     elif sheet.names:
-        groups = _named_groups(sheet, roles, spare, numbers)
+        groups = _named_groups(sheet, roles, spare, numbers, stamps)
+        left_out = {role for role, column in columns.items() if column is None}
+        groups = {s: {r: g[r] for r in g if r not in left_out} for s, g in groups.items()}
     else:
-        roles = _override(sheet, _roles_by_position(sheet, spare, numbers, stamps), columns)
+        roles = _override(sheet, shapes.roles_by_position(sheet, spare, numbers, stamps), columns)
         groups = {"": roles}
+    if len(groups) > 1:
+        _refuse_other_dates(sheet, time, groups)
     frames = []
     for symbol, group in groups.items():
         bars = pd.DataFrame({"time": stamps, **_read_fields(sheet, group, numbers)}, copy=False)
@@ -54,6 +103,16 @@ def read_bars(sheet: Sheet, columns: Mapping[str, str | int | None]) -> pd.DataF
             bars["symbol"] = symbol
         frames.append(bars)
     return frames[0] if len(frames) == 1 else pd.concat(frames)
+
+
+def _refuse_other_dates(sheet: Sheet, time: int, groups: dict[str, Roles]) -> None:
+    """A column of dates between two symbols' prices belongs to the second."""
+    used = [p for group in groups.values() for found in group.values() for p in found]
+    for other in range(min(used), max(used)):
+        if header.holds_dates(sheet, other):
+            differs = sheet.body[other].astype("str") != sheet.body[time].astype("str")
+            problem = "is not the row's date; give every table's date column the same name"
+            sheet.refuse(sheet.body[other], differs, problem)
 
 
 def _override(sheet: Sheet, roles: Roles, columns: Mapping[str, str | int | None]) -> Roles:
@@ -77,7 +136,8 @@ def _undeclared_time(sheet: Sheet, roles: Roles) -> int:
         serials = position == 0 and len(cells) > 9 and steady and cells.between(2e4, 6e4).all()
         if serials or sheet.dialect.date_format or header.holds_date_numbers(sheet, position):
             return int(position)
-    raise DataError(f"{sheet.name} has no column of dates; name one with columns={{'time': ...}}")
+    error = DataError if busy or not sheet.names else NoPricesError
+    raise error(f"{sheet.name} has no column of dates; name one with columns={{'time': ...}}")
 
 
 def _packed_clock_follows(sheet: Sheet, time: int) -> bool:
@@ -95,7 +155,7 @@ def _read_fields(sheet: Sheet, roles: Roles, numbers: NumberReader) -> dict[str,
             fields[role] = _best_volume([numbers.read(p) for p in roles[role]], fields.get("close"))
         elif role in roles:
             fields[role] = numbers.read(roles[role][0])
-        if role in ("open", "high", "low", "close") and len(found := roles.get(role, [])) > 1:
+        if role in _PRICES and len(found := roles.get(role, [])) > 1:
             twins = same_name(sheet.names[found[0]], sheet.names[found[1]])
             if twins and not numbers.read(found[1]).equals(fields[role]):
                 raise DataError(
@@ -105,6 +165,8 @@ def _read_fields(sheet: Sheet, roles: Roles, numbers: NumberReader) -> dict[str,
     if "close" not in fields and "adj_close" not in fields:
         raise DataError(f"{sheet.name} has no close among {sheet.names[:12]}; {_NAME_THEM}")
     if "close" not in fields:
+        if "adj_volume" in fields:
+            fields["volume"] = fields.pop("adj_volume")
         # Beside an adjusted close alone, raw opens would show false gaps.
         kept = {"close": fields.pop("adj_close")}
         if fields.keys() - {"volume"}:
@@ -126,7 +188,7 @@ def _best_volume(volumes: list[pd.Series], close: pd.Series | None) -> pd.Series
 
 
 def _named_groups(
-    sheet: Sheet, roles: Roles, spare: list[int], numbers: NumberReader
+    sheet: Sheet, roles: Roles, spare: list[int], numbers: NumberReader, stamps: pd.Series
 ) -> dict[str, Roles]:
     """The columns of each symbol; the key is empty where the header names none."""
     names = sheet.names
@@ -137,25 +199,29 @@ def _named_groups(
         pairs = {p: (names[p], labels[p]) if closes else (labels[p], names[p]) for p in spare}
         if len(groups := _group(pairs)) > 1:
             return groups
-    if "close" in roles:
+    if roles.keys() >= _PRICES:
         return {"": roles}
-    compounds = {p: parts for p in spare if (parts := split_compound(names[p]))}
-    groups = _group(compounds)
-    sides = {fold(owner): group for owner, group in groups.items()}
-    if side := next((side for side in _QUOTE_SIDES if side in sides), None):
-        sheet.notes.append(f"{sheet.name}: the {side} prices are used")
-        return {"": roles | sides[side]}
-    if groups and not closes and not roles.keys() & {"open", "high"}:
-        return groups
+    if "close" not in roles:
+        groups = _group({p: parts for p in spare if (parts := split_compound(names[p]))})
+        sides = {fold(owner): group for owner, group in groups.items()}
+        if side := next((side for side in _QUOTE_SIDES if side in sides), None):
+            sheet.notes.append(f"{sheet.name}: the {side} prices are used")
+            return {"": roles | sides[side]}
+        if groups and not closes and not roles.keys() & {"open", "high"}:
+            return groups
     valued = [p for p in spare if names[p] and not is_side_series(names[p])]
     valued = [p for p in valued if numbers.holds_numbers(p)]
+    roles = roles | shapes.roles_by_shape(sheet, roles, valued, numbers, stamps)
+    if "close" in roles:
+        return {"": roles}
     claimed = {p for role in _VALUES for p in roles.get(role, ())}
     others = [p for p in valued if p not in claimed]
     if len(others) == 1 and roles.keys() & set(_VALUES) <= {"volume"}:
         return {"": roles | {"close": others}}
     if closes or "symbol" in roles or not others or claimed:
         return {"": roles}
-    _refuse_unnamed_bars(sheet, valued, numbers)
+    if shapes.may_be_bars(valued, numbers):
+        raise DataError(f"{sheet.name}: {names[:12]} look like one symbol's bars; {_NAME_THEM}")
     if len({names[p] for p in valued}) < len(valued):
         raise DataError(f"{sheet.name}: two columns name the same symbol in {names[:12]}")
     sheet.notes.append(f"{sheet.name}: each of {len(valued)} columns is read as a symbol's closes")
@@ -173,65 +239,3 @@ def _group(parts: Mapping[int, tuple[str, str]]) -> dict[str, Roles]:
         for role in find_roles([field]).keys() & set(_VALUES):
             groups.setdefault(owner, {}).setdefault(role, []).append(position)
     return {owner: g for owner, g in groups.items() if owner and g.keys() & {"close", "adj_close"}}
-
-
-def _range_columns(values: np.ndarray) -> tuple[int, int] | None:
-    """The columns that are the highest and the lowest of nearly every row."""
-    values = values[~np.isnan(values).any(axis=1)]
-    if not len(values):
-        return None
-    tops = (values == values.max(axis=1, keepdims=True)).mean(axis=0)
-    bottoms = (values == values.min(axis=1, keepdims=True)).mean(axis=0)
-    if min(tops[1], bottoms[2]) > 0.75:
-        return 1, 2
-    found = min(tops.max(), bottoms.max()) > 0.9 and tops.argmax() != bottoms.argmax()
-    return (int(tops.argmax()), int(bottoms.argmax())) if found else None
-
-
-def _refuse_unnamed_bars(sheet: Sheet, valued: list[int], numbers: NumberReader) -> None:
-    """A header in an unknown language must not turn one symbol's bars into four symbols."""
-    if not 4 <= len(valued) <= 12:
-        return
-    table = np.column_stack([numbers.read(p) for p in valued])
-    for first in range(len(valued) - 3):
-        four = table[:, first : first + 4]
-        if bounds := _range_columns(four):
-            a, b = np.delete(four, bounds, axis=1).T[:2]
-            # An open and a close keep changing places; two symbols' prices seldom cross.
-            if np.mean(np.diff(a > b)) > 0.15:
-                raise DataError(
-                    f"{sheet.name}: {sheet.names[:12]} look like one symbol's bars; {_NAME_THEM}"
-                )
-
-
-def _roles_by_position(
-    sheet: Sheet, spare: list[int], numbers: NumberReader, stamps: pd.Series
-) -> Roles:
-    """With no header: a close alone, or four prices and a volume, if their values bear that out."""
-    filled = [p for p in spare if sheet.body[p].notna().any() and (sheet.body[p] != "").any()]
-    valued = [p for p in filled if numbers.holds_numbers(p)]
-    roles = {"symbol": filled[:1]} if filled[:1] != valued[:1] else {}
-    if len(valued) == 1:
-        return roles | {"close": valued}
-    unclear = DataError(
-        f"{sheet.name} has no header and its columns are not open, high, low, close, volume; "
-        "give their positions from 0, as in columns={'time': 0, 'close': 1}"
-    )
-    if len(valued) < 4:
-        raise unclear
-    table = np.column_stack([numbers.read(p) for p in valued[:5]])[stamps.argsort()]
-    if (bounds := _range_columns(table[:, :4])) is None:
-        raise unclear
-    first, last = (i for i in range(4) if i not in bounds)
-    opens, closes = table[:, first], table[:, last]
-    overnight, two_bars = np.abs(opens[1:] - closes[:-1]), np.abs(closes[1:] - opens[:-1])
-    if len(table) > 20 and (overnight > two_bars).sum() > 1.5 * (overnight < two_bars).sum() + 5:
-        raise unclear  # the close comes before the open
-    with np.errstate(all="ignore"):
-        fifth = np.abs(np.diff(np.log(table[:, 4:] / table[:, [last]]), axis=0))
-    fifth = fifth[np.isfinite(fifth)]
-    if len(valued) > 5 and len(fifth) and np.median(fifth) < 0.01 and np.ptp(table[:, 4]):
-        raise unclear  # the fifth follows the price: an adjusted close or a VWAP, not a volume
-    order = {"open": first, "high": bounds[0], "low": bounds[1], "close": last, "volume": 4}
-    sheet.notes.append(f"{sheet.name} has no header; column {valued[last]} is read as the close")
-    return roles | {role: [valued[i]] for role, i in order.items() if i < len(valued)}

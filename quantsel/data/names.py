@@ -5,50 +5,60 @@ import unicodedata
 from functools import cache, lru_cache
 
 FIELDS = ("open", "high", "low", "close", "volume")
+Roles = dict[str, list[int]]  # the positions of the columns that could play each, best first
 
 # Within a role the names run from the most trusted to the least: "close" beats "last".
 _SYNONYMS = {
-    "time": """datetime dateandtime opentime timeopen starttime timeperiodstart date tradedate
-        tradingdate tradingday datadate dlycaldt traddt pricedate observationdate timestamp time
-        gmttime localtime utctime timeutc dateutc dates dtyyyymmdd unix unixtime unixtimestamp epoch
-        tsevent windowstart snappedat ts dt ds datum fecha data tarih tanggal tarikh dato pvm ngay
-        дата ημερομηνια 日期 交易日期 时间 時間 日付 日付け 날짜 일자 التاريخ تاريخ תאריך วันเดือนปี
-        วันที่ closetime""",
+    "time": """datetime dateandtime opentime timeopen starttime timeperiodstart
+        candledatetimeutc date tradedate tradingdate tradingday datadate dlycaldt traddt
+        pricedate observationdate timestamp time gmttime localtime utctime timeutc dateutc dates
+        dtyyyymmdd unix unixtime unixtimestamp epoch tsevent windowstart snappedat ts dt ds
+        datum fecha data tarih tanggal tarikh dato pvm ngay дата ημερομηνια 日期 交易日期 时间
+        時間 日付 日付け 날짜 일자 التاريخ تاريخ תאריך วันเดือนปี วันที่ closetime""",
     "clock": "time timeofday uhrzeit zeit hora heure ora czas godzina saat время 时间 時間 時刻",
     "symbol": """symbol ticker tickersymbol tckrsymb tic sym tscode instrument asset pair stock
-        security securityid secid code stockcode permno isin ric simbolo symbole тикер 代码 股票代码
-        证券代码 name""",
-    "open": """open opening openprice openingprice opnpric pxopen priceopen dlyopen prcod first
-        eroffnung eroffn erster eroffnungskurs ouverture ouv apertura abertura otwarcie acilis откр
-        открытие pembukaan buka oppen oppning oeffnung  apning abning avaus alkukurssi mo mocua
-        ανοιγμα 开盘 开盘价 開盤 開盤價 開市 始値 시가 오픈 افتتاح פתיחה ราคาเปิด""",
-    "high": """high highprice highestprice highest hghpric pxhigh pricehigh dlyhigh prchd hoch
-        tageshoch hochstkurs plushaut haut maximo maxima massimo najwyzszy maks maksimum hoog
-        hoogste yuksek макс максимум tertinggi tinggi hogst hogsta hoy hoj ylin cao υψηλο 高 最高
-        最高价 最高價 高値 고가 أعلى عالي גבוה ราคาสูงสุด สูงสุด max maximum""",
-    "low": """low lowprice lowestprice lowest lwpric pxlow pricelow dlylow prcld tief tagestief
-        tiefstkurs plusbas bas minimo minima najnizszy laag laagste dusuk мин минимум terendah
-        rendah lagst lagsta lav alin thap χαμηλο 低 最低 最低价 最低價 安値 저가 أدنى منخفض נמוך
-        ราคาต่ำสุด ต่ำสุด min minimum""",
-    "close": """close closelast closeprice closingprice closing clspric pxlast priceclose dlyclose
-        prccd schluss schlusskurs cloture fermeture cierre chiusura fechamento zamkniecie slot
-        slotkoers kapanis закрытие закр penutupan tutup slutkurs stangning dongcua 收盘 收盘价 收盤
-        收盤價 收市 終値 종가 settle settlement settlementprice settleprice last lastprice latest
-        price zuletzt letzter dernier ultimo ostatnio laatste simdi цена terakhir senaste siste
-        sidste viimeisin viim lancuoi τελευταια τιμη اخرسعر آخرسعر שער ล่าสุด kurs cours koers
-        precio preco prezzo cena fiyat harga nav""",
-    "adj_close": "adjclose adjustedclose closeadj closeadjusted adjcloseprice adjusted adjprice",
-    "volume": """volume vol realvolume totalvolume basevolume volumefrom volumetraded tradedvolume
-        totaltradedquantity tottrdqty ttltrdqnty ttltradgvol sharestraded noofshares pxvolume
-        dlyvol cshtrd volumen stuck stucke volumi wolumen wol hacim hac
-        объем volym volum volyymi kl khoiluong ογκος
-        成交量 交易量 成交股數 出来高 거래량 الحجم נפח ปริมาณ tickvol tickvolume""",
+        security securityid secid code stockcode permno isin ric simbolo symbole тикер 代码
+        股票代码 证券代码 name""",
+    "open": """open opening openprice openingprice openprc opnpric pxopen priceopen dlyopen
+        prcod first eroffnung eroffn erster eroffnungskurs ouverture ouv apertura abrir abertura
+        otwarcie acilis откр открытие pembukaan buka oppen oppning oeffnung apning abning avaus
+        alkukurssi mo mocua ανοιγμα 开盘 开盘价 開盤 開盤價 開市 始値 시가 오픈 افتتاح سعرالفتح
+        פתיחה ราคาเปิด""",
+    "high": """high highprice highestprice highest hghpric pxhigh pricehigh dlyhigh prchd askhi
+        hoch tageshoch hochstkurs plushaut haut maximo maxima alta massimo najwyzszy maks
+        maksimum hoog hoogste yuksek макс максимум tertinggi tinggi hogst hogsta hoy hoj ylin
+        cao υψηλο 高 最高 最高价 最高價 高値 고가 أعلى عالي גבוה ราคาสูงสุด สูงสุด max maximum""",
+    "low": """low lowprice lowestprice lowest lwpric pxlow pricelow dlylow prcld bidlo tief
+        tagestief tiefstkurs plusbas bas minimo minima baixa najnizszy laag laagste dusuk мин
+        минимум terendah rendah lagst lagsta lav alin thap χαμηλο 低 最低 最低价 最低價 安値
+        저가 أدنى منخفض נמוך ราคาต่ำสุด ต่ำสุด min minimum""",
+    "close": """close closelast closeprice closingprice closing clspric pxlast priceclose
+        dlyclose prccd schluss schlusskurs cloture clot fermeture cierre chiusura fechamento
+        zamkniecie slot slotkoers kapanis закрытие закр penutupan tutup slutkurs stangning
+        dongcua 收盘 收盘价 收盤 收盤價 收市 終値 종가 settle settlement settlementprice
+        settleprice last lastprice latest price zuletzt letzter dernier ultimo ostatnio laatste
+        simdi цена terakhir senaste siste sidste viimeisin viim lancuoi τελευταια τιμη اخرسعر
+        آخرسعر שער ล่าสุด kurs cours koers precio preco prezzo cena fiyat harga 현재가 שעראחרון
+        tradeprice prc nav""",
+    "adj_close": "adjclose adjusted",
+    "adj_volume": "adjvolume adjustedvolume volumeadj",
+    "volume": """volume vol realvolume totalvolume basevolume volumefrom volumetraded
+        tradedvolume totaltradedquantity tottrdqty ttltrdqnty ttltradgvol sharestraded
+        noofshares pxvolume dlyvol cshtrd numberofshares tradingvolume volumen stuck stucke
+        stuecke quantidade volumi wolumen wol hacim hac объем volym volum volyymi kl khoiluong
+        ογκος 成交量 总手 交易量 成交股數 出来高 거래량 الحجم נפח ปริมาณ tickvol tickvolume""",
 }
 _INITIALS = {"t": "time", "o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
 _TICKER = re.compile(r"\^?[A-Z][A-Z0-9.=-]{0,8}")
 _NEVER_TICKERS = {"DATE", "TIME", "NAME", "HIGH"}
 _SIDE_SERIES = """change chg pctchange changepercent return returns logreturn ask spread dividend
-    dividends stocksplits marketcap turnover openinterest"""
+    dividends stocksplits marketcap turnover openinterest prevclose previousclose preclose"""
+_ADJUSTED = """adjusted adj ajustado ajustee ajuste ajus aggiustata bereinigter bereinigt 調整後
+    调整后 經調整 后复权 前复权 复权 수정"""
+# Numbering, a period, units, and the tooltip that comes along from Yahoo's web page.
+_TRIMMINGS = re.compile(
+    r"^\d[a-z]?\. |^24h |(?<=.)(\((?!adj)[^)]*\)|\[[^]]*\]|(adjusted )?close price adjusted for.*)"
+)
 _UNFOLDABLE = str.maketrans({"ı": "i", "ø": "o", "ł": "l", "đ": "d"})  # noqa: RUF001
 
 
@@ -64,15 +74,19 @@ def _ranks(role: str) -> dict[str, int]:
     return {fold(name): rank for rank, name in enumerate(_SYNONYMS[role].split())}
 
 
+@lru_cache(2**14)
 def _key(name: str) -> str:
     """Fold a name, less its numbering and unit: "4. close (USD)" is a close, "Close %" is not."""
     if "%" in name:
         return ""
-    bare = re.sub(r"^\d[a-z]?\. |(?<=.)\((?!adj)[^)]*\)|(?<=.)\[[^]]*\]", "", name.lower())
-    return fold(bare)
+    key = fold(_TRIMMINGS.sub("", name.lower()))
+    for word in _ADJUSTED.split():
+        if (rest := key.replace(fold(word), "")) != key and rest in _ranks("close"):
+            return "adjclose"
+    return key
 
 
-def find_roles(names: list[str]) -> dict[str, list[int]]:
+def find_roles(names: list[str]) -> Roles:
     """The positions of the columns that could play each role, best first."""
     keys = [_key(name) for name in names]
     if set("ohlc") <= set(keys) and len(keys) < 16:  # otherwise C is Citigroup
@@ -99,6 +113,11 @@ def find_roles(names: list[str]) -> dict[str, list[int]]:
 def is_side_series(name: str) -> bool:
     """Whether a column goes with a price, and so is not another symbol's."""
     return "%" in name or _key(name) in _SIDE_SERIES.split()
+
+
+def is_average(name: str) -> bool:
+    """Whether a column is a bar's mean price, which lies in its range just as an open does."""
+    return bool(re.search("wap|average|avg|mean|mid", _key(name)))
 
 
 def same_name(first: str, second: str) -> bool:

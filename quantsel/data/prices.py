@@ -13,7 +13,7 @@ from quantsel.data import checks
 from quantsel.data.files import frame_sheet, name_files, price_files, read_sheet
 from quantsel.data.layouts import read_bars
 from quantsel.data.names import FIELDS, fold
-from quantsel.data.sheet import DateOrder, DecimalMark, Dialect, require_choice
+from quantsel.data.sheet import DateOrder, DecimalMark, Dialect, NoPricesError, require_choice
 from quantsel.errors import ConfigError, DataError, unknown
 from quantsel.progress import step
 
@@ -53,7 +53,7 @@ def load_prices(
         Last date to keep, inclusive.
     columns
         Column name, or position from 0, for any of time, clock, symbol, open, high, low, close,
-        adj_close and volume. None leaves one out.
+        adj_close, volume and adj_volume. None leaves one out.
     date_order
         Order of day, month and year, for dates like 01/02/2024.
     date_format
@@ -90,8 +90,16 @@ def load_prices(
     frames = []
     with step("Reading prices", len(parts)) as advance:
         for name, part in parts.items():
-            frames.append(_read_part(name, part, dialect, columns or {}, notes))
+            try:
+                frames.append(_read_part(name, part, dialect, columns or {}, notes))
+            except NoPricesError as error:
+                # A folder or glob sweeps up other files too; one that was asked for must load.
+                if not isinstance(source, str | os.PathLike) or len(parts) == 1 or name in wanted:
+                    raise
+                notes.append(f"skipped: {error}")
             advance()
+    if not frames:
+        raise DataError(f"no file in {source} holds prices; {notes[0]}")
     frame = frames[0] if len(frames) == 1 else pd.concat(frames)
     bars = checks.Bars(_select(frame, wanted, first, stop), notes)
     origin = bars.frame["origin"].iloc[0].rpartition(",")[0]
@@ -103,6 +111,7 @@ def load_prices(
         raise DataError(f"{origin} has no bar with a usable close")
     if adjust and bars.has("adj_close"):
         _adjust(bars)
+    checks.check_bar_lengths(bars)
     checks.report_oddities(bars)
     return _as_prices(bars)
 
@@ -230,6 +239,8 @@ def _adjust(bars: checks.Bars) -> None:
             # Rounding must not part a price from a close that it equalled.
             bars.frame[field] = np.where(bars[field] == close, exact, bars[field] * scale)
     bars.frame["close"] = exact
+    if bars.has("volume", "adj_volume"):  # or a split would look like a surge in trading
+        bars.frame["volume"] = np.where(bars["adj_volume"] >= 0, bars["adj_volume"], bars["volume"])
 
 
 def _as_prices(bars: checks.Bars) -> pd.DataFrame:

@@ -13,6 +13,10 @@ DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal[".", ","]
 
 
+class NoPricesError(DataError):
+    """A file with nothing like a price in it, such as a folder's README or list of tickers."""
+
+
 def require_choice(option: str, value: object, *choices: object) -> None:
     if value is not None and value not in choices:
         raise ConfigError(unknown(option, value, choices))
@@ -59,6 +63,7 @@ class Sheet:
     dialect: Dialect
     separator: str = ","
     row_word: str = "line"
+    utc: bool = False  # whether its stamps were instants, now given in UTC
     notes: list[str] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
 

@@ -25,7 +25,11 @@ _CLOCK = (
     r"(?P<clock>\d\d?:\d\d(?::\d\d(?:[.,]\d+)?)?|\d{6})\s*(?P<half>[AaPp]\.?[Mm]\b\.?)?\s*"
     r"(?P<zone>[-+A-Za-z].*)?"
 )
-_SHORT_CLOCKS = {r"^(\d{8} \d\d)(\d\d)$": r"\1:\2", r"( \d\d?)[- ]?([AP]M)$": r"\1:00 \2"}
+_ODD_CLOCKS = {
+    r"^(\d{8} \d\d)(\d\d)$": r"\1:\2",  # 20240131 0930
+    r"( \d\d?)[- ]?([AP]M)$": r"\1:00 \2",  # 2024-01-31 09-AM
+    r"( \d\d:\d\d:\d\d(?: [A-Z]{3,4})?)( \d{4})$": r"\2\1",  # Wed Jan 31 09:30:00 2024
+}
 _STAMP = rf"^(?P<day>.{{6,}}?)(?:(?:[\sT,;_]+|-){_CLOCK})?$"
 
 
@@ -84,9 +88,9 @@ def _read_written(sheet: Sheet, cells: pd.Series) -> tuple[np.ndarray, np.ndarra
         return _from_numbers(sheet, texts.astype("int64[pyarrow]").astype("int64"))
     if texts.str.fullmatch(r"-?\d+([.,]\d+)?([eE]\+?\d+)?").all():
         return _from_numbers(sheet, NumberReader(sheet).read(cells.name))
-    for short, full in _SHORT_CLOCKS.items():
-        if re.search(short, texts.iloc[0]):
-            texts = texts.str.replace(short, full, regex=True)
+    for odd, usual in _ODD_CLOCKS.items():
+        if re.search(odd, texts.iloc[0]):
+            texts = texts.str.replace(odd, usual, regex=True)
     parts = _extract(texts, _STAMP)
     sheet.refuse(texts, parts["day"].isna(), "is not a date")
     local = read_days(sheet, parts["day"].rename(cells.name)).astype("datetime64[ns]").view("int64")
@@ -111,12 +115,11 @@ def _from_numbers(sheet: Sheet, cells: pd.Series) -> tuple[np.ndarray, np.ndarra
         texts = pd.Series(numbers.astype("int64"), cells.index, name=cells.name).astype("str")
         return read_days(sheet, texts.str.zfill(digits)).astype("datetime64[ns]").view("int64")
 
-    for scale in (10**2, 10**4, 10**6):  # 2024013109, 202401310930, 20240131093000
+    for scale in (10**2, 10**4, 10**6, 10**9):  # 20240131 and 09, 0930, 093000 or 093000000
         days, clocks = np.divmod(values, scale)
         if whole and low >= 19e6 * scale and high < 21e6 * scale and _is_month(days // 100):
-            return packed_days(days, 8) + _unpack_clock(
-                sheet, cells, clocks * (10**6 // scale)
-            ), None
+            hhmmss, nanos = np.divmod(clocks.astype("int64") * (10**15 // scale), _SECOND)
+            return packed_days(days, 8) + _unpack_clock(sheet, cells, hhmmss) + nanos, None
     if whole and low >= 1800 and high <= 2100:
         return packed_days(values * 10**4 + 101, 8), None
     if whole and low >= 180001 and high <= 210012 and _is_month(values):
@@ -134,7 +137,7 @@ def _from_numbers(sheet: Sheet, cells: pd.Series) -> tuple[np.ndarray, np.ndarra
     sheet.refuse(cells, ~(np.abs(values * np.float64(unit)) < 4.2e18), "is not a date")
     fraction = np.round(values % 1 * unit, -3).astype("int64")
     epoch = (values // 1).astype("int64") * unit + fraction
-    return epoch, np.zeros_like(epoch) if sheet.dialect.timezone else None
+    return epoch, np.zeros_like(epoch)
 
 
 def _is_month(numbers: np.ndarray) -> bool:
@@ -210,10 +213,11 @@ def _settle_zone(sheet: Sheet, local: np.ndarray, east: np.ndarray) -> np.ndarra
     utc = local - east
     if zone := sheet.dialect.timezone:
         return pd.DatetimeIndex(utc, tz="UTC").tz_convert(zone).tz_localize(None).asi8
-    if not east.any():
-        return utc
-    distinct = pd.unique(local)
-    if (utc // _DAY < local // _DAY).any() and len(pd.unique(distinct // _DAY)) == len(distinct):
-        return local
-    sheet.notes.append("times are converted to UTC")
+    if east.any():
+        distinct = pd.unique(local)
+        daily = len(pd.unique(distinct // _DAY)) == len(distinct)
+        if daily and (utc // _DAY < local // _DAY).any():
+            return local
+        sheet.notes.append("times are converted to UTC")
+    sheet.utc = True
     return utc

@@ -62,7 +62,8 @@ def read_table(
     Returns
     -------
     A frame indexed by time or by (time, symbol), oldest first, or by row number if it has no
-    dates. `attrs["notes"]` lists what was skipped.
+    dates. `attrs["notes"]` lists what was skipped, and `attrs["utc"]` says whether the times are
+    known to be in UTC.
     """
     dialect = Dialect(date_order, date_format, decimal, separator, encoding, sheet, timezone)
     if isinstance(path, pd.DataFrame):
@@ -94,7 +95,7 @@ def read_table(
         index=source.body.index,
     ).set_axis(index)
     table = table.sort_index(kind="stable")
-    table.attrs = {"notes": tuple(source.notes)}
+    table.attrs = {"notes": tuple(source.notes), "utc": source.utc}
     return table
 
 

@@ -110,8 +110,8 @@ def test_folder_glob_and_list(write, make_bars):
 
 def test_one_bad_file_need_not_stop_the_others(write, bars):
     folder = write(bars.to_csv(), "all/GOOD.csv").parent
-    write("Date,Close\n", "all/BAD.csv")
-    with pytest.raises(DataError, match=r"BAD\.csv has no data rows"):
+    write("Date,Close\n2024-01-02,1\n2024-01-02,2\n", "all/BAD.csv")
+    with pytest.raises(DataError, match=r"BAD\.csv, line 3"):
         load_prices(folder)
     assert list(price_files(folder)) == ["BAD", "GOOD"]
     assert_frame_equal(load_prices(price_files(folder)["GOOD"]), bars)
@@ -135,3 +135,32 @@ def test_sources_that_are_not_there(tmp_path, write, bars):
     write(bars.to_csv(), "A.txt")
     with pytest.raises(DataError, match="both be the symbol 'A'"):
         load_prices(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("README.txt", "Saved on Monday.\nAsk me, or see the site.\n"),
+        ("tickers.csv", "Symbol,Name\nA,Agilent\nB,Barnes\n"),
+        ("GONE.csv", "Date,Open,High,Low,Close\n"),
+    ],
+)
+def test_a_folders_other_files_are_skipped_with_a_note(write, bars, name, text):
+    good, stray = write(bars.to_csv(), "all/A.csv"), write(text, f"all/{name}")
+    prices = load_prices(good.parent)
+    assert_frame_equal(prices, bars)
+    assert name in prices.attrs["notes"][0]
+    for source, symbols in (([good, stray], None), (good.parent, ["A", stray.stem])):
+        with pytest.raises(DataError, match=name):
+            load_prices(source, symbols=symbols)
+
+
+@pytest.mark.parametrize(("slow", "fast"), [("B", "4h"), ("W", "B"), ("MS", "D")])
+def test_bars_of_different_lengths_make_no_panel(make_bars, slow, fast):
+    with pytest.raises(DataError, match=r"A has a bar every .* and B one every"):
+        load_prices({"A": make_bars(freq=slow), "B": make_bars(freq=fast)})
+
+
+def test_a_thinly_traded_symbol_is_not_one_of_longer_bars(make_bars):
+    thin = make_bars(600, freq="D").sample(100, random_state=0)
+    assert len(load_prices({"A": thin, "B": make_bars()})) == 160

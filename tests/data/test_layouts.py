@@ -58,6 +58,10 @@ def panel(make_bars):
         "日期,收盘,开盘,高,低,交易量",
         "日付け,終値,始値,高値,安値,出来高",
         "날짜,종가,시가,고가,저가,거래량",
+        "Data,Último,Abertura,Alta,Baixa,Vol.",
+        "Date,Closing Price (USD),24h Open (USD),24h High (USD),24h Low (USD),Number of Shares",
+        "Date,Close Close price adjusted for splits.,Open,High,Low,Volume",
+        "date,PRC,OPENPRC,ASKHI,BIDLO,VOL",
         "date,4. close,1. open,2. high,3. low,5. volume",
         "Dates,PX_LAST,PX_OPEN,PX_HIGH,PX_LOW,PX_VOLUME",
         "t,c,o,h,l,v",
@@ -102,6 +106,9 @@ def test_column_names(export, bars, names):
         ("Date,Open,High,Low,Close,Volume", "{t:%F},{o},{h},{l},{c},{v},"),
         ("Date,Open,High,Low,Close,Volume,", "{t:%F},{o},{h},{l},{c},{v}"),
         ("Date,Open,High,Low,Close,Volume", '{t:%F}, "{o:,}", "{h:,}", "{l:,}", "{c:,}", "{v:,}"'),
+        ("Datum;Erster;Hoch;Tief;Schluss;Stuecke;Volumen", "{t:%F};{o};{h};{l};{c};{v};{money}"),
+        ("date,open,high,low,close,volume", "{t:%Y%m%d}000000000,{o},{h},{l},{c},{v}"),
+        ("date,open,high,low,close,volume", "{t:%a %b %d %H:%M:%S %Y},{o},{h},{l},{c},{v}"),
         ("Date|Open|High|Low|Close|Volume", "{t:%F}|{o}|{h}|{l}|{c}|{v}"),
         ("Date,Time,Open,High,Low,Close,Volume", "{t:%F},,{o},{h},{l},{c},{v}"),
     ],
@@ -216,3 +223,47 @@ def test_totals_row_does_not_change_which_column_is_the_time(export, bars):
     path = export("open_time,close,close_time", "{ms},{c},{ms}000")
     path.write_text(path.read_text().replace("000000\n", "999999\n") + "\nTotal,5,1700000000000")
     assert_frame_equal(load_prices(path), bars[["close"]])
+
+
+@pytest.mark.parametrize(
+    "name", ["調整後終値", "Adj. Schluss", "Cierre ajus.**", "수정종가", "close_adj", "adjPrice"]
+)
+def test_an_adjusted_close_in_any_language_is_used(export, bars, name):
+    prices = load_prices(export(f"Date,Close,{name}", "{t:%F},{x},{c}"))
+    assert_frame_equal(prices, bars[["close"]])
+
+
+def test_an_adjusted_volume_goes_with_the_adjusted_prices(export, bars):
+    path = export("date,close,volume,adjClose,adjVolume", "{t:%F},{x},7,{c},{v}")
+    assert_frame_equal(load_prices(path), bars[["close", "volume"]])
+    assert (load_prices(path, adjust=False)["volume"] == 7).all()
+
+
+def test_a_leading_volume_is_not_a_high(export):
+    with pytest.raises(DataError, match="no header"):
+        load_prices(export("", "{ms},{v},{c},{h},{l},{o}"))
+
+
+@pytest.mark.parametrize(
+    "head",
+    [
+        "AA,,,BB,\nDate,PX_LAST,,Date,PX_LAST",
+        ",AA,,,BB\nDates,Close,,Dates,Close",
+        "Date,AA,,Date,BB",
+        "Date,AA,,Date.1,BB",
+    ],
+)
+@pytest.mark.parametrize("lengths", [(30, 55), (55, 30)])
+def test_tables_side_by_side_keep_their_own_dates(write, bars, head, lengths):
+    closes = {"AA": bars["close"][: lengths[0]], "BB": bars["open"][-lengths[1] :].rename("close")}
+    left, right = (close.reset_index() for close in closes.values())
+    body = pd.concat([left.assign(gap=None), right], axis=1).to_csv(index=False, header=False)
+    prices = load_prices(write(f"{head}\n{body}"))
+    for symbol, close in closes.items():
+        assert_frame_equal(prices.xs(symbol, level=1), close.to_frame())
+
+
+@pytest.mark.parametrize("head", ["Date,Close,Date,Close", "Day A,AA,Day B,BB"])
+def test_a_second_column_of_dates_is_never_ignored(export, head):
+    with pytest.raises(DataError, match="date"):
+        load_prices(export(head, "{t:%F},{c},1999-{t:%m-%d},{o}"))
