@@ -47,10 +47,12 @@ def time_split(
         cut = _share("train_size", float(train_size), len(times))
     else:
         try:
+            if not str(train_size)[:4].isdigit():  # Year first, since 01/09/2015 is ambiguous.
+                raise ValueError
             date = pd.Timestamp(train_size)
             cut = times.searchsorted(date if date.tz else date.tz_localize(times.tz))
         except (ValueError, TypeError, AttributeError):
-            message = f"train_size must be a share or a date in the index, not {train_size!r}"
+            message = f"train_size must be a share or a date like 2020-01-31, not {train_size!r}"
             raise ConfigError(message) from None
     return timeline.required_split(cut, len(times), f"train_size {train_size}")
 
@@ -152,6 +154,8 @@ class _Timeline:
                 raise ConfigError(f"horizon must be a whole number of bars, not {horizon!r}")
             later = shift_rows(index, horizon + 1)
             unknown, ends = later < 0, self.starts[later]
+        elif not isinstance(end_time, pd.Series):
+            raise DataError("end_time must be a Series, such as build_labels(...).end_time")
         else:
             stamps = pd.Index(end_time.reindex(index))
             unknown = stamps.isna()

@@ -128,3 +128,11 @@ def test_windows_cross_daylight_saving_and_long_closures():
 def test_bad_input(call, error, words):
     with pytest.raises(error, match=words):
         call(random_bars().index)
+
+
+def test_an_ambiguous_date_and_a_wrong_end_time_are_refused():
+    index = pd.date_range("2014", "2016")
+    with pytest.raises(ConfigError, match="like 2020-01-31"):
+        time_split(index, "01/09/2015")
+    with pytest.raises(DataError, match="end_time must be a Series"):
+        time_split(index, end_time=list(index))

@@ -229,12 +229,20 @@ def _joined(parts: list[pd.DataFrame]) -> pd.DataFrame:
 
 def _ranks(table: pd.DataFrame, columns: Sequence[str]) -> pd.DataFrame:
     """Ranks from 0 to 1 that centre on a half however many symbols trade at the time."""
-    bars = pd.Series(pd.Categorical(pd.factorize(times_of(table.index))[0]), table.index)
+    for column in set(columns) - set(table.columns):
+        raise ConfigError(unknown("feature to rank", column, table.columns))
+    bars = pd.factorize(times_of(table.index))[0]
+    seats = np.arange(len(bars)) - bars.searchsorted(bars)
+    wide = np.full((bars[-1] + 1, seats.max() + 1), np.nan)
     ranks = {}
     for column in columns:
-        if column not in table:
-            raise ConfigError(unknown("feature to rank", column, table.columns))
-        peers = table[column].groupby(bars)
-        count = peers.transform("count")
-        ranks[f"{column}_rank"] = ((peers.rank() - 0.5) / count).where(count > 1)
+        wide[bars, seats] = table[column]
+        ranks[f"{column}_rank"] = _row_ranks(wide)[bars, seats]
     return pd.DataFrame(ranks, index=table.index)
+
+
+def _row_ranks(wide: np.ndarray) -> np.ndarray:
+    """Many short sorts are several times quicker than the one long sort of a grouped rank."""
+    places = pd.DataFrame(wide, copy=False).rank(axis=1).to_numpy()
+    count = np.isfinite(wide).sum(axis=1, keepdims=True)
+    return (places - 0.5) / np.where(count > 1, count, np.nan)

@@ -1,5 +1,6 @@
 """Join series from elsewhere as of the time at which they were known."""
 
+import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from pathlib import Path
@@ -8,6 +9,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from quantsel.data import read_table
 from quantsel.errors import ConfigError, DataError, unknown
 from quantsel.features.registry import OTHER_DESCRIPTIONS, check_windows
 from quantsel.panel import calendar, each_symbol, is_panel, symbol_rows, time_span, times_of
@@ -27,11 +29,15 @@ class Outside:
         Which columns to use. By default, every numeric one.
     lag
         How long after its stamp a value is published, such as 1B, 45D or 2h. Needed unless the
-        series is daily or as frequent as the bars.
+        series is daily, or intraday and as frequent as the bars.
     name
         A prefix for the column names.
     changes
         Also add each column's change over these numbers of its own observations.
+    timezone
+        The zone of the bars' clock, for intraday bars and a series stamped with offsets or epochs.
+    reading
+        Options of `read_table` that the file needs, such as date_order, decimal or sheet.
     """
 
     path: str | Path | pd.DataFrame | pd.Series
@@ -39,6 +45,8 @@ class Outside:
     lag: str | None = None
     name: str | None = None
     changes: Sequence[int] = ()
+    timezone: str | None = None
+    reading: Mapping[str, str | int] | None = None
 
 
 def load_outside(source: Any) -> Outside:
@@ -46,7 +54,7 @@ def load_outside(source: Any) -> Outside:
     source = _as_outside(source)
     _delay(source.lag)
     changes = check_windows(source.changes) if np.size(source.changes) else []
-    return replace(source, path=_read(source), columns=None, changes=changes)
+    return replace(source, path=_read(source), columns=None, changes=changes, reading=None)
 
 
 def join_outside(source: Any, index: pd.Index) -> pd.DataFrame:
@@ -54,11 +62,10 @@ def join_outside(source: Any, index: pd.Index) -> pd.DataFrame:
     source = load_outside(source)
     table = pd.DataFrame(source.path)
     what = f"outside series {table.columns[0]!r}"
-    if (times_of(table.index).tz is None) != (times_of(index).tz is None):
-        raise DataError(f"only one of the prices and the {what} has a time zone")
     if is_panel(table.index) and not is_panel(index):
         raise DataError(f"{what} has several symbols, but the prices have one; pass its rows only")
     bars = calendar(index)
+    table = _on_clock_of(bars, table, source.timezone, what)
     rows_of = symbol_rows(index if is_panel(table.index) else times_of(index))
     steps = [0, *source.changes]
     joined = {}
@@ -93,15 +100,17 @@ def _as_outside(source: Any) -> Outside:
 
 
 def _read(source: Outside) -> pd.DataFrame:
-    what = "the outside table"
-    if isinstance(source.path, pd.Series):
-        table = source.path.to_frame("value" if source.path.name is None else source.path.name)
-    elif isinstance(source.path, pd.DataFrame):
-        table = source.path
-    else:
-        from quantsel.data import read_table
-
-        table, what = read_table(source.path), str(source.path)
+    table, reading = source.path, dict(source.reading or {})
+    what = "the outside table" if isinstance(table, pd.Series | pd.DataFrame) else str(table)
+    known = inspect.signature(read_table).parameters.keys() - {"path", "timezone"}
+    for key in reading.keys() - known:
+        raise ConfigError(unknown("reading option", key, sorted(known)))
+    if isinstance(table, pd.Series):
+        table = table.to_frame("value" if table.name is None else table.name)
+    if not (isinstance(table, pd.DataFrame) and times_of(table.index).dtype.kind == "M"):
+        table = read_table(table, **reading)  # type: ignore[arg-type]
+        if table.attrs["utc"]:
+            table = table.tz_localize("UTC", level=0)
     if not isinstance(times_of(table.index), pd.DatetimeIndex) or times_of(table.index).hasnans:
         raise DataError(f"{what} needs a date or time on every row")
     if not (table.index.is_unique and table.columns.is_unique):
@@ -115,6 +124,32 @@ def _read(source: Outside) -> pd.DataFrame:
     if numeric.empty:
         raise DataError(f"{what} holds no numbers")
     return numeric.where(np.isfinite(numeric)).sort_index()
+
+
+def _on_clock_of(bars: pd.Index, table: pd.DataFrame, zone: str | None, what: str) -> pd.DataFrame:
+    """Loaded prices have no zone, and bars east of the series' clock would see it hours early."""
+    stamps = times_of(table.index)
+    if stamps.tz is None and bars.tz is not None and not stamps.is_normalized:
+        raise DataError(f"the prices have a time zone, but the {what} has none")
+    if stamps.tz is None or bars.tz is not None:
+        return table
+    if not stamps.is_normalized:
+        if zone is None and not _are_daily(bars):
+            raise ConfigError(
+                f"{what} has a time zone and the bars have none; set its timezone to theirs, "
+                "which is 'UTC' if they were loaded from Yahoo, from epochs or with offsets"
+            )
+        try:
+            table = table.tz_convert(zone or "UTC", level=0)
+        except (KeyError, ValueError, OSError):
+            raise ConfigError(f"unknown timezone {zone!r}; try 'Europe/Paris'") from None
+    table = table.tz_localize(None, level=0)
+    # When the clocks go back an hour comes twice, and its first pass is the one known earlier.
+    return table[~table.index.duplicated()].sort_index()
+
+
+def _are_daily(bars: pd.Index) -> bool:
+    return bool(bars.is_normalized or bars.diff().median() >= _DAY)
 
 
 def _delay(lag: str | None) -> pd.DateOffset:
@@ -133,13 +168,16 @@ def _latest(
     ):
         # A monthly figure is stamped with the month that it describes, weeks before it comes out.
         raise ConfigError(
-            f"{what} is less frequent than the bars, so it needs a lag: how long after its stamp "
-            "each value is published, such as 45D, or 0D if it is stamped on publication"
+            f"{what} may describe a period that is not over, so it needs a lag: how long after its "
+            "stamp each value is published, such as 45D, or 0D if it is stamped on publication"
         )
     delay = _delay(lag)
     if dated:  # Dates are compared by the wall clock; a day's value is known only as it ends.
         stamps, times = stamps.tz_localize(None), times.tz_localize(None)
-        known = stamps + delay if bars.is_normalized else stamps + delay + _DAY
+        if _are_daily(bars):
+            known, times = stamps + delay, times.normalize()
+        else:
+            known = stamps + delay + _DAY
     else:
         known = stamps + delay
     # Adding months or business days can reorder stamps within a day.

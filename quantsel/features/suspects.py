@@ -4,10 +4,11 @@ import numpy as np
 import pandas as pd
 
 from quantsel.errors import DataError
-from quantsel.panel import symbol_rows, times_of
+from quantsel.panel import is_panel, symbol_rows, times_of
 
 _MIN_ROWS, _MAX_ROWS = 50, 100_000
 _STALE_FROM, _STALE_TO = 10, 1_000
+_WEAK, _STRONG = 0.12, 0.3  # rank correlations
 
 
 def flag_suspects(X: pd.DataFrame, y: pd.Series) -> pd.DataFrame:
@@ -27,13 +28,19 @@ def flag_suspects(X: pd.DataFrame, y: pd.Series) -> pd.DataFrame:
     rows = rows[y.notna().to_numpy()[rows]]
     rows = rows[-_MAX_ROWS:] if timed else rows[:: 1 + len(rows) // _MAX_ROWS]
     label = _numbers(y.iloc[rows])
+    symbols = X.index.codes[1][rows] if is_panel(X.index) else np.zeros(len(rows))
+    same_symbol = np.diff(symbols, prepend=-1) == 0
     found = {}
     for name, column in X.items():
         values = _numbers(column.iloc[rows])
-        # The distance from the middle catches a signed return that gives away a volatility label.
-        for form in (values, (values - values.median()).abs()):
+        # The distance from the middle catches a signed return that gives away a volatility label,
+        # and the change from row to row a later price.
+        forms = {"it": values, "its distance from its median": (values - values.median()).abs()}
+        if timed:
+            forms["its change from the row before"] = values.diff().where(same_symbol)
+        for subject, form in forms.items():
             if verdict := _judge(form, label, timed):
-                found[name] = verdict
+                found[name] = verdict[0], f"{subject} {verdict[1]}"
                 break
     table = pd.DataFrame(list(found.values()), list(found), ["score", "reason"])
     return table.rename_axis("feature").sort_values("score", ascending=False)
@@ -62,21 +69,25 @@ def _judge(values: pd.Series, label: pd.Series, timed: bool) -> tuple[float, str
     # Ties cap the correlation: a perfect predictor of two even classes reaches only 0.87.
     ordered = np.sort(y[both]) @ _unit_ranks(pd.Series(np.arange(count)))
     copies = score > 0.98 or (score > 0.998 * ordered > 0 and score > 5 / np.sqrt(count))
-    if score < max(0.3, 5 / np.sqrt(count)) and not copies:
+    if score < max(_WEAK, 5 / np.sqrt(count)) and not copies:
         return None
     if copies:
-        return score, f"it all but copies the label (rank correlation {score:.2f})"
+        return score, f"all but copies the label (rank correlation {score:.2f})"
     if not timed:
         return None
     size, reach = 2 * len(x), min(_STALE_TO, len(x) // 4)
     # Entry k pairs each label with the column k rows before it; entry -k, with that k rows after.
-    lagged = np.abs(np.fft.irfft(np.fft.rfft(x, size).conj() * np.fft.rfft(y, size), size))
-    stale, later = lagged[_STALE_FROM : reach + 1].max(), lagged[-reach:].max()
+    lagged = np.fft.irfft(np.fft.rfft(x, size).conj() * np.fft.rfft(y, size), size)
+    stale, later = np.abs(lagged[_STALE_FROM : reach + 1]).max(), np.abs(lagged[-reach:]).max()
     # A trailing measure of something persistent fits best once it has seen the label's own bars.
-    trails = later > score + 0.05 and stale > score / 4
-    if score - stale < 0.2 or trails:
-        return None
-    return score, (
-        f"its rank correlation with the label is {score:.2f}, but at most {stale:.2f} when it is "
-        f"{_STALE_FROM} or more rows old"
-    )
+    trails = (later > score + 0.05 and stale > score / 4) or (later > score and stale > score / 2)
+    if score > _STRONG and score - stale > 0.2 and not trails:
+        return score, (
+            f"has a rank correlation of {score:.2f} with the label, but at most {stale:.2f} when "
+            f"{_STALE_FROM} or more rows old"
+        )
+    # One bar of a longer label is weak, but it fits as the next one does, and the last does not.
+    before, after = lagged[1] / lagged[0], lagged[-1] / lagged[0]
+    if abs(before) < 0.4 and 0.7 < after < 2 and stale < score:
+        return score, f"fits the label as one of its own bars would (rank correlation {score:.2f})"
+    return None

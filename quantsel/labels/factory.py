@@ -171,6 +171,8 @@ def _user_labels(function: Callable[..., Any], prices: pd.DataFrame, horizon: in
         values, ends = (
             result if isinstance(result, tuple) and len(result) == 2 else (result, latest)
         )
+        if isinstance(values, np.ndarray) and values.shape == (len(bars),):  # as np.where gives
+            values = pd.Series(values, bars.index)
         for part in (values, ends):
             if not isinstance(part, pd.Series) or not (
                 part.index.is_unique and part.index.isin(bars.index).all()

@@ -8,6 +8,9 @@ import pandas as pd
 from quantsel.errors import DataError
 from quantsel.panel import calendar, fill_prices, per_symbol, shift_rows, times_of
 
+_DAY = pd.Timedelta(days=1)
+_LONGEST_HOLIDAY = 11 * _DAY
+
 
 @dataclass(frozen=True)
 class Holding:
@@ -112,12 +115,18 @@ def benchmark_return(holding: Holding, benchmark: pd.DataFrame) -> np.ndarray:
     times, price = times_of(holding.prices.index), holding.price_in(benchmark).dropna()
     if (times.tz is None) != (price.index.tz is None):
         raise DataError("only one of the prices and the benchmark has a time zone")
-    # A holiday of the benchmark's keeps its last price, but past its end nothing is known.
-    level = _at(price, price.index.searchsorted(times, side="right") - 1)
-    level[times > price.index[-1]] = np.nan
     ours, theirs = (bars.unique().diff().median() for bars in (times, price.index))
-    if np.isnan(level).all() or ours > 1.5 * theirs or theirs > 1.5 * ours:
-        raise DataError("the benchmark needs bars of the same length and period as the prices")
+    if ours >= _DAY:  # Vendors stamp the same day's bar at midnight, at its open or at its close.
+        times, price = times.normalize(), price.set_axis(price.index.normalize())
+    latest = price.index.searchsorted(times, side="right") - 1
+    age = times - price.index[latest]
+    # Its holidays keep its last price, but in a hole or past its end none is known.
+    covered = (latest >= 0) & (times <= price.index[-1]) & (age <= _LONGEST_HOLIDAY)
+    if not (age[covered] == 0 * _DAY).any() or ours > 1.5 * theirs or theirs > 1.5 * ours:
+        raise DataError(
+            "the benchmark needs bars of the same length, stamps and period as the prices"
+        )
+    level = _at(price, np.where(covered, latest, -1))
     return _at(level, holding.closes) / _at(level, holding.opens) - 1
 
 

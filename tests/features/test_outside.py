@@ -79,10 +79,51 @@ def test_a_panel_takes_common_values_or_each_symbols_own():
         (counter().iloc[[0, 0, 1]], {}, DataError, "repeats a time"),
         (counter().reset_index(drop=True), {}, DataError, "date or time"),
         (counter().astype(str), {}, DataError, "no numbers"),
-        (counter().tz_localize("UTC"), {}, DataError, "time zone"),
+        (counter(freq="h").tz_localize("UTC"), {"timezone": "Tokio"}, ConfigError, "timezone"),
+        (counter(), {"reading": {"date_ordr": "dmy"}}, ConfigError, "mean 'date_order'"),
         (ragged_panel(9), {}, DataError, "several symbols"),
     ],
 )
 def test_bad_input(source, options, error, words):
     with pytest.raises(error, match=words):
         join(source, **options)
+
+
+@pytest.mark.parametrize(
+    "source",
+    [
+        counter().tz_localize("Europe/Paris"),
+        counter().to_period(),
+        counter().set_axis(counter().index.date),
+        counter().reset_index(),
+    ],
+)
+def test_dates_may_come_in_any_form(source):
+    assert join(source).equals(join(counter()))
+
+
+def test_daily_bars_stamped_after_midnight_see_their_own_days_value():
+    late = random_bars(200).shift(freq="14h")
+    np.testing.assert_array_equal(join(counter(), late), join(counter()))
+
+
+@pytest.mark.parametrize("form", ["series", "offsets", "epochs"])
+def test_a_zoned_series_does_not_reach_bars_on_another_clock_early(form, tmp_path):
+    source = counter(freq="h").tz_localize("UTC").rename_axis("time")
+    if form != "series":
+        stamps = source.index if form == "offsets" else source.index.as_unit("s").astype("int64")
+        source.set_axis(stamps).to_csv(source := tmp_path / "x.csv")
+    bars = random_bars(48, freq="h")
+    with pytest.raises(ConfigError, match="set its timezone"):
+        join(source, bars)
+    assert join(source, bars, timezone="Asia/Tokyo")["x"]["2015-01-01 10:00"] == 1
+    assert join(source, bars, timezone="UTC")["x"]["2015-01-01 10:00"] == 10
+
+
+def test_a_file_takes_the_option_that_its_error_names(tmp_path):
+    file = tmp_path / "x.csv"
+    file.write_text("Date,x\n01/02/2015,1\n01/03/2015,2\n")
+    with pytest.raises(DataError, match="date_order"):
+        join(file, lag="0D")
+    values = join(file, lag="0D", reading={"date_order": "dmy"})["x"]
+    assert values.first_valid_index() == pd.Timestamp("2015-02-02")

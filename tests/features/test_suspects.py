@@ -3,9 +3,10 @@ import pandas as pd
 import pytest
 from sklearn.datasets import load_iris
 
-from quantsel.errors import DataError
+from quantsel.errors import DataError, LookAheadError
 from quantsel.features import build_features, flag_suspects
 from quantsel.labels import make_labels
+from quantsel.panel import per_symbol
 from tests.markets import ragged_panel, random_bars
 
 
@@ -55,3 +56,34 @@ def test_mismatched_rows_are_refused():
     prices = random_bars()
     with pytest.raises(DataError, match="same index"):
         flag_suspects(prices, prices["close"].iloc[1:])
+
+
+@pytest.mark.parametrize("seed", range(5))
+@pytest.mark.parametrize("market", [random_bars, ragged_panel])
+def test_one_later_bar_is_flagged_as_a_return_or_as_a_price(market, seed):
+    prices = market(2500, seed=seed)
+    following = per_symbol(lambda bars: bars["close"].shift(-1), prices)
+    leaks = {"tomorrow": following / prices["close"] - 1, "next_close": following}
+    X = build_features(prices, preset="small").assign(close=prices["close"], **leaks)
+    assert set(flag_suspects(X, make_labels(prices, "direction")).index) == set(leaks)
+
+
+def test_a_finished_column_of_later_prices_is_refused():
+    prices = random_bars()
+    with pytest.raises(LookAheadError, match="implausibly"):
+        build_features(prices, plugins=[prices["close"].shift(-1)])
+
+
+def test_a_planted_signal_of_modest_strength_passes():
+    signal, noise = np.random.default_rng(0).normal(size=(2, 3000))
+    table = pd.DataFrame({"x": signal, "y": signal / 4 + noise}, random_bars(3000).index)
+    assert flag_suspects(table[["x"]], table["y"]).empty
+
+
+def test_a_strong_predictor_that_fades_slowly_passes():
+    """As a drawdown predicts volatility: it trails what the label goes on to measure."""
+    rng = np.random.default_rng(0)
+    state = pd.Series(rng.normal(size=20_000)).ewm(alpha=0.05).mean()
+    state.index = pd.date_range("2000", periods=len(state), freq="h")
+    X = state.ewm(alpha=0.7).mean().to_frame("x")
+    assert flag_suspects(X, state.shift(-1) + rng.normal(0, 0.2, len(state))).empty

@@ -107,9 +107,9 @@ def test_excess_return_over_a_benchmark(tmp_path):
 def test_a_benchmark_must_cover_the_same_hours():
     with pytest.raises(DataError, match="opens"):
         make_labels(random_bars(), "excess_return", benchmark=random_bars(columns=["close"]))
-    with pytest.raises(DataError, match="same length and period"):
+    with pytest.raises(DataError, match="same length, stamps and period"):
         make_labels(random_bars(), "excess_return", benchmark=random_bars(start="1990"))
-    with pytest.raises(DataError, match="same length and period"):
+    with pytest.raises(DataError, match="same length, stamps and period"):
         make_labels(random_bars(freq="4h"), "excess_return", benchmark=random_bars())
 
 
@@ -180,3 +180,29 @@ def test_bad_input(options, error, words):
 def test_negative_prices_are_refused_with_the_reason():
     with pytest.raises(DataError, match="need positive prices"):
         make_labels(random_bars() - 100, "return")
+
+
+@pytest.mark.parametrize("hours", ["5h", "16h"])
+def test_daily_bars_meet_the_benchmark_by_date(hours):
+    prices = random_bars()
+    excess = make_labels(prices, "excess_return", benchmark=prices.shift(freq=hours))
+    assert excess.abs().max() == 0
+
+
+def test_a_hole_in_the_benchmark_is_not_a_flat_market():
+    prices = random_bars()
+    excess = make_labels(prices, "excess_return", benchmark=prices.drop(prices.index[100:200]))
+    assert excess.iloc[110:190].isna().all()
+    assert excess.iloc[200:400].notna().all()
+
+
+def test_a_benchmark_whose_bars_never_line_up_is_refused():
+    prices = random_bars(freq="h")
+    with pytest.raises(DataError, match="stamps"):
+        make_labels(prices, "excess_return", benchmark=prices.shift(freq="30min"))
+
+
+def test_a_users_label_may_be_an_array():
+    prices = random_bars()
+    y = make_labels(prices, lambda bars: np.where(bars.open.shift(-6) > bars.open.shift(-1), 1, 0))
+    np.testing.assert_array_equal(y, make_labels(prices))
