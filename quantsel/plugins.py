@@ -94,11 +94,6 @@ def plugin_sources(spec: str | Path, kind: Kind) -> list[Path]:
     return _sources(Path(inspect.getfile(package)), kind)
 
 
-def fingerprint(spec: str | Path, kind: Kind) -> str:
-    """A hash that changes whenever the plugin's code does."""
-    return _digest(plugin_sources(spec, kind))
-
-
 @contextmanager
 def blame(what: str) -> Iterator[None]:
     """Turn whatever user code raises into one line that points at the user's own file."""
@@ -141,10 +136,6 @@ def _is_function_of(module: ModuleType, value: Any) -> bool:
     return inspect.isfunction(value) and value.__module__ == module.__name__
 
 
-def _digest(files: list[Path]) -> str:
-    return hashlib.sha256(b"\0".join(file.read_bytes() for file in files)).hexdigest()
-
-
 def _sources(file: Path, kind: Kind) -> list[Path]:
     if not file.is_file():
         raise PluginError(f"{kind} file {file} does not exist")
@@ -167,7 +158,7 @@ def _load(place: str, kind: Kind) -> ModuleType:
             return import_module(place)
     sources = _sources(file, kind)
     # Naming the module after its content reloads an edited file and no other.
-    key = hashlib.sha256(f"{sources[0]}{_digest(sources)}".encode(errors="replace"))
+    key = hashlib.sha256(b"\0".join([bytes(sources[0]), *map(Path.read_bytes, sources)]))
     name = f"quantsel_plugin_{key.hexdigest()[:16]}"
     with _loading, blame(f"{kind} file {file}"):
         return sys.modules.get(name) or _execute(name, sources)

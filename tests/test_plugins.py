@@ -7,10 +7,10 @@ import pytest
 from quantsel.errors import PluginError
 from quantsel.plugins import (
     blame,
-    fingerprint,
     load_plugin,
     load_plugins,
     plugin_file,
+    plugin_sources,
     resolve_spec,
 )
 
@@ -35,21 +35,18 @@ def test_a_file_gives_its_own_public_functions_or_the_named_one(write):
 
 def test_an_edit_is_reloaded_and_an_unchanged_file_is_not(write):
     file = write("def f(): return 1")
-    first, before = load_plugin(file, "label"), fingerprint(file, "label")
+    first = load_plugin(file, "label")
     assert load_plugin(file, "label") is first
     write("def f(): return 2")
     assert load_plugin(file, "label")() == 2
-    assert fingerprint(file, "label") != before
 
 
 def test_an_edit_to_an_imported_neighbour_counts_too(write):
     file, path = write("from my_numbers import N\ndef f(): return N"), list(sys.path)
-    prints = set()
     for number in (1, 2):
         write(f"N = {number}", "my_numbers.py")
         assert load_plugin(file, "label")() == number
-        prints.add(fingerprint(file, "label"))
-    assert len(prints) == 2
+    assert [source.name for source in plugin_sources(file, "label")[1:]] == ["my_numbers.py"]
     assert sys.path == path
 
 
@@ -73,7 +70,8 @@ def test_entry_points_and_modules(write, tmp_path, monkeypatch):
     write("[quantsel.labels]\nmagic = installed_labels:magic", "mine-1.dist-info/entry_points.txt")
     monkeypatch.syspath_prepend(tmp_path)
     assert load_plugin("magic", "label")() == load_plugin("installed_labels:magic", "label")() == 3
-    assert fingerprint("magic", "label") != fingerprint("direction", "label")
+    assert plugin_sources("magic", "label") == [tmp_path / "installed_labels.py"]
+    assert plugin_sources("direction", "label") == []
     with pytest.raises(PluginError, match="did you mean 'magic'"):
         load_plugin("magik", "label")
     with pytest.raises(PluginError, match="unknown strategy"):
