@@ -23,6 +23,8 @@ _HOMES = {
     "strategy": "trading",
     "optimize": "optimization",
     "run": "pipeline",
+    "save_run": "pipeline",
+    "signal": "pipeline",
     "QuantselError": "errors",
     "show_progress": "progress",
 }

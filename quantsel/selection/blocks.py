@@ -11,18 +11,18 @@ import numpy as np
 from quantsel.selection.compiled import kernel
 from quantsel.selection.dependence import autocorrelation, fading_lag
 from quantsel.selection.shadows import View
-from quantsel.selection.target import Target
 from quantsel.selection.timeline import Timeline
 
 MIN_BLOCKS, MAX_BLOCKS = 40, 128
-# Versions of the labels: the true ones, those of one bar earlier, and those from far-off times.
-TRUE, PREVIOUS, FAR, VERSIONS = 0, 1, 2, 24
+# What a block sums: SHAP values squared, then times each version of the labels: the true ones,
+# those of one bar earlier, and those from far-off times.
+SQUARED, TRUE, PREVIOUS, FAR, VERSIONS = 0, 1, 2, 3, 24
 
 
 @dataclass(frozen=True)
 class Blocks:
     starts: np.ndarray  # each block's first row, then the end
-    labels: np.ndarray  # outputs, rows, versions
+    labels: np.ndarray  # outputs, rows, versions; the weights stand first
     reach: int  # how many neighbours on each side a block's labels are correlated with
 
     def __len__(self) -> int:
@@ -46,21 +46,26 @@ class BlockGains:
         pieces = [(at, a, b) for at, (a, b) in enumerate(cuts.T.tolist()) if a < b]
         for labels, values in zip(self.blocks.labels.take(rows, axis=1), shap, strict=True):
             for at, start, stop in pieces:
-                self.gains[at] += labels[start:stop].T @ values[:, start:stop].T
+                piece = values[:, start:stop]
+                sums = labels[start:stop].T @ piece.T
+                sums[SQUARED] = np.vecdot(piece, piece * labels[start:stop, SQUARED])
+                self.gains[at] += sums
 
 
-def make_blocks(timeline: Timeline, target: Target, horizon: int, at_least: int) -> Blocks:
+def make_blocks(
+    timeline: Timeline, outputs: np.ndarray, weights: np.ndarray, horizon: int, at_least: int
+) -> Blocks:
     """Cut time into blocks that are, where the data allows, at least two horizons long."""
     times = timeline.n_times
     count = min(times, max(MIN_BLOCKS, at_least, min(MAX_BLOCKS, times // (2 * horizon))))
     starts = np.searchsorted(timeline.time, np.arange(count + 1) * times // count)
-    weighted = target.outputs * target.weights
+    weighted = (outputs * weights).astype(np.float32)
     labels = np.empty((VERSIONS, *weighted.shape), np.float32)
-    labels[TRUE] = weighted
+    labels[SQUARED], labels[TRUE] = weights, weighted
     # Steps of the golden ratio spread evenly, yet never fall in step with a daily or yearly cycle.
     shares = 0.1 + 0.8 * (np.arange(FAR, VERSIONS) * (5**0.5 - 1) / 2 % 1)
     for version, offset in enumerate([-1, *(times * shares).astype(int)], start=PREVIOUS):
-        labels[version] = target.outputs.take(timeline.shifted(offset), axis=1) * target.weights
+        labels[version] = weighted.take(timeline.shifted(offset), axis=1)
     between = autocorrelation(np.add.reduceat(weighted, starts[:-1], axis=1), count // 5 + 1)
     reach = max(fading_lag(between, 1 / np.sqrt(count)), -(-horizon * count // times))
     return Blocks(starts, np.ascontiguousarray(labels.transpose(1, 2, 0)), reach)

@@ -10,6 +10,5 @@ Function = TypeVar("Function", bound=Callable[..., Any])
 
 def kernel(function: Function) -> Function:
     """Compile on first use, cache on disk, and run without the GIL so that threads scale."""
-    # These flags let sums vectorise but, unlike full fast-math, keep NaN and infinity meaningful.
-    options = {"fastmath": {"reassoc", "contract", "nsz", "arcp"}, "error_model": "numpy"}
-    return cast(Function, njit(cache=True, nogil=True, **options)(function))
+    # No fast-math: with it, the run that compiles rounds differently from runs that load the cache.
+    return cast(Function, njit(cache=True, nogil=True, error_model="numpy")(function))

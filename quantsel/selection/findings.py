@@ -34,13 +34,15 @@ def collect_findings(
 ) -> Findings:
     table, settings = rule.problem.table, rule.settings
     names = pd.Index(table.frame.columns.to_flat_index(), name="feature")
-    status, faults = outcome.decisions[-1], table.faults
+    faults = table.faults
     usable = faults == ""
+    decisions = np.where(usable, outcome.decisions, REJECTED)
+    status = decisions[-1]
     order = np.lexsort((-np.nan_to_num(outcome.score, nan=-np.inf), -status))
 
     # Comparing all pairs of a very wide table would cost more than screening it.
     count = np.clip((status != REJECTED).sum(), FEWEST_COMPARED, MOST_COMPARED)
-    compared = order[: min(count, usable.sum())]
+    compared = order[: min(count, max(1, usable.sum()))]
     compared = np.append(compared, np.setdiff1d(np.flatnonzero(always_keep & usable), compared))
     correlation = rank_correlation(table, compared)
     cluster = -1 - np.arange(len(names))
@@ -55,15 +57,17 @@ def collect_findings(
             if leader != feature and not always_keep[feature]:
                 selected[feature], reason[feature] = False, f"near-copy of {names[leader]}"
 
-    effect, error = np.where(usable, tally.effects(outcome.gain_error), np.nan)
+    effect = np.where(usable, tally.effects, np.nan)
+    error = tally.rows_held_out**-0.5 if outcome.effect_error is None else outcome.effect_error
+    fisher = np.arctanh(effect.clip(-1 + 1e-9, 1 - 1e-9))
     columns = {
         "status": STATUS_NAMES[status],
         "score": outcome.score,
         "p_value": outcome.p_value,
         "raw_p_value": outcome.raw_p_value,
         "effect": effect,
-        "effect_low": (effect - Z_95 * error).clip(-1),
-        "effect_high": (effect + Z_95 * error).clip(max=1),
+        "effect_low": np.tanh(fisher - Z_95 * error),
+        "effect_high": np.tanh(fisher + Z_95 * error),
         "hits": rule.hits,
         "mean_abs_shap": tally.mean_abs_shap,
         "rank": np.argsort(order) + 1,
@@ -82,7 +86,7 @@ def collect_findings(
         threshold=outcome.threshold,
         trial_scores=pd.DataFrame(np.array(rule.trial_scores), trials, names),
         best_shadow=pd.Series(rule.best_shadow, trials, name="best shadow"),
-        decisions=pd.DataFrame(STATUS_NAMES[outcome.decisions], trials, names, dtype=object),
+        decisions=pd.DataFrame(STATUS_NAMES[decisions], trials, names, dtype=object),
         correlation=pd.DataFrame(correlation[np.ix_(drawn, drawn)], shown, shown),
         sample=sample.set_axis(names, axis=1),
         sample_shap=pd.DataFrame(shap[:, -1], sample.index, names),

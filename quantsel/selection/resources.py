@@ -12,7 +12,7 @@ import psutil
 from threadpoolctl import ThreadpoolController
 
 from quantsel.errors import ResourceError
-from quantsel.selection.engines.native.engine import MAX_TRAINING_ROWS
+from quantsel.selection.engines.base import MAX_TRAINING_ROWS
 
 GIB = 2**30
 

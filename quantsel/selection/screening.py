@@ -9,7 +9,7 @@ import pandas as pd
 from sklearn.base import is_classifier, is_regressor
 from sklearn.model_selection import check_cv
 
-from quantsel.errors import ConfigError, DataError, unknown
+from quantsel.errors import ConfigError, unknown
 from quantsel.selection.copies import merge_copies
 from quantsel.selection.engines.choice import build_engine, choose_engine
 from quantsel.selection.findings import Findings, collect_findings
@@ -27,28 +27,32 @@ from quantsel.selection.trials import run_trials
 
 RULES: dict[str, type[Rule]] = {"holdout": HoldoutRule, "zones": ZonesRule, "classic": ClassicRule}
 MIN_ROWS = 10
+GPU_THREADS = 4  # each holds a forest's matrices on the card
 
 
 def screen(
     frame: pd.DataFrame, labels: np.ndarray, weights: np.ndarray, settings: Settings, seed: int
 ) -> Findings:
-    engine_name, _ = choose_engine(settings)
+    engine_name, device = choose_engine(settings)
     always_keep = _flag_columns(frame.columns, settings.always_keep)
     rows = usable_rows(labels, weights, MIN_ROWS)
-    if settings.method == "holdout" and not has_times(frame.index):
+    holdout = settings.method == "holdout"
+    if holdout and not has_times(frame.index):
         rows, weights = merge_copies(frame, labels, weights, rows)
     timeline = read_timeline(
         frame.index, rows, labels, settings.ordered, np.random.default_rng([seed, 2])
     )
-    target = encode_target(labels[timeline.rows], weights[timeline.rows], _task(settings))
+    target = encode_target(labels[timeline.rows], weights[timeline.rows], _task(settings), holdout)
     threads = thread_count(settings.n_jobs)
+    if device == "cuda" and settings.n_jobs is None:
+        threads = min(threads, GPU_THREADS)
     threads = threads_that_fit(threads, engine_name, len(rows), frame.shape[1], len(target.outputs))
     splits = _own_splits(settings.cv, frame, labels, timeline)
     with thread_pool(threads) as pool:
         table = bin_table(frame, timeline.rows, pool)
         columns = np.flatnonzero(table.faults == "")
-        if not len(columns):
-            raise DataError("X has nothing to screen: every column is constant or all missing")
+        if not len(columns):  # all will be rejected, each with its reason, but a forest needs one
+            columns = np.arange(1)
         rule = RULES[settings.method](
             Problem(settings, table, target, timeline, columns, splits, seed, pool)
         )

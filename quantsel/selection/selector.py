@@ -215,6 +215,19 @@ class BorutaShap(SelectorMixin, BaseEstimator):
         """A Plotly figure of the correlations among the best features."""
         return self._plots().plot_clusters(self.evidence_, **options)
 
+    def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
+        if not hasattr(self, "evidence_"):
+            return super()._repr_mimebundle_(**options)
+        confirmed, total = len(self.confirmed_), self.n_features_in_
+        outcome = f"{confirmed} of {total} confirmed" if confirmed else "No feature was confirmed"
+        outcome += f", {len(self.tentative_)} tentative."
+        best = self.summary().head(max(10, min(confirmed, 40)))
+        table = best.drop(columns=["raw_p_value", "selected"]).to_html(float_format="{:.3g}".format)
+        return {
+            "text/plain": f"{self!r}\n{outcome}",
+            "text/html": f"<p><b>{outcome}</b></p>{table}",
+        }
+
     def _plots(self) -> Any:
         from quantsel.selection import plots
 

@@ -82,16 +82,15 @@ class Tally:
     def mean_abs_shap(self) -> np.ndarray:
         return self.sums[ABSOLUTE] / self.sums[ROWS].clip(1e-30) * self.target.scale
 
-    def effects(self, gain_error: np.ndarray | None) -> tuple[np.ndarray, np.ndarray]:
-        """The correlation of held-out SHAP values with the label, and its standard error.
+    @property
+    def effects(self) -> np.ndarray:
+        """The correlation of held-out SHAP values with the label."""
+        return self.sums[GAIN] / np.sqrt(self.sums[SQUARE] * self.sums[LABEL_SQUARE]).clip(1e-30)
 
-        `gain_error` is the standard error of the total gain. Without it rows count as independent.
-        """
-        size = np.sqrt(self.sums[SQUARE] * self.sums[LABEL_SQUARE]).clip(1e-30)
-        if gain_error is not None:
-            return self.sums[GAIN] / size, gain_error / size
-        share_seen = (self._sample_counts[:, 0] > 0).mean(axis=0)
-        return self.sums[GAIN] / size, (share_seen * len(self._place)).clip(1) ** -0.5
+    @property
+    def rows_held_out(self) -> np.ndarray:
+        """About how many distinct rows each feature was explained on."""
+        return ((self._sample_counts[:, 0] > 0).mean(axis=0) * len(self._place)).clip(1)
 
     def sample_shap(self) -> tuple[np.ndarray, np.ndarray]:
         """The sampled rows that were ever held out, and their SHAP (rows, outputs, features)."""

@@ -11,7 +11,6 @@ from quantsel.errors import DataError
 Task = Literal["auto", "classification", "regression"]
 MAX_CLASSES = 100
 MAX_INFERRED_CLASSES = 10
-CLIPPED_TAIL = 0.002
 
 
 @dataclass(frozen=True)
@@ -26,8 +25,11 @@ class Target:
     scale: float
 
 
-def encode_target(labels: np.ndarray, weights: np.ndarray, task: Task) -> Target:
-    """Encode labels that hold no missing value."""
+def encode_target(labels: np.ndarray, weights: np.ndarray, task: Task, ranked: bool) -> Target:
+    """Encode labels that hold no missing value.
+
+    Continuous labels may be `ranked`, or else one crash holds nearly all the evidence.
+    """
     series = pd.Series(labels).infer_objects()
     numeric = pd.api.types.is_numeric_dtype(series)
     if numeric and np.isinf(series).any():
@@ -45,7 +47,7 @@ def encode_target(labels: np.ndarray, weights: np.ndarray, task: Task) -> Target
     classes = None
     if task == "regression":
         labels = series.to_numpy(np.float64)
-        values = _clip_outliers(labels)[None]
+        values = (_ranks_in_own_units(labels) if ranked else labels)[None]
     elif len(distinct) > MAX_CLASSES:
         raise DataError(f"y has {len(distinct)} classes, and the limit is {MAX_CLASSES}")
     else:
@@ -61,8 +63,8 @@ def encode_target(labels: np.ndarray, weights: np.ndarray, task: Task) -> Target
     return Target(labels, classes, outputs, weights.astype(np.float32), centre, scale)
 
 
-def _clip_outliers(values: np.ndarray) -> np.ndarray:
-    """One bad tick would otherwise be all the variance there is to explain."""
-    low = np.quantile(values, CLIPPED_TAIL, method="higher")
-    high = np.quantile(values, 1 - CLIPPED_TAIL, method="lower")
-    return values.clip(low, high) if low < high else values
+def _ranks_in_own_units(values: np.ndarray) -> np.ndarray:
+    """Ranks with the labels' median and quartile spread, so that SHAP values keep their units."""
+    ranks = pd.Series(values).rank(pct=True).to_numpy() - 0.5
+    low, median, high = np.quantile(values, [0.25, 0.5, 0.75])
+    return median + ranks * 2 * ((high - low) or values.std())

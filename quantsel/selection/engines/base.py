@@ -8,6 +8,10 @@ import numpy as np
 
 from quantsel.selection.dependence import Dependence
 from quantsel.selection.shadows import View
+from quantsel.selection.table import spread_sample
+
+MAX_TRAINING_ROWS = 1 << 16
+IN_BAG = 0.632  # the share of rows that a bootstrap sample holds
 
 # A fitted forest, seen from outside: a view in, its SHAP values (outputs, columns, rows) out.
 Explainer = Callable[[View], np.ndarray]
@@ -23,6 +27,10 @@ class ForestSpec:
     randomised: bool = True  # sample rows for each tree, and columns for each split
     caution: Dependence | None = None  # bend only to evidence that holds under this dependence
     binning_rows: int | None = None  # take bin edges from this many leading rows
+
+    @property
+    def row_share(self) -> float:
+        return IN_BAG if self.randomised else 1.0
 
     def trees_for(self, width: int) -> int:
         return enough_trees(width, self.max_depth) if self.n_trees == "auto" else self.n_trees
@@ -42,6 +50,11 @@ class Engine(Protocol):
 def enough_trees(width: int, depth: int) -> int:
     """BorutaPy's "auto": enough for each column to be offered to about 100 splits."""
     return max(1, int(100 * np.sqrt(width) / depth))
+
+
+def thinned(train: View, rng: np.random.Generator) -> View:
+    """Bound a forest's time and memory. Each draws its own rows, so all count over the trials."""
+    return train.subset(spread_sample(len(train.rows), MAX_TRAINING_ROWS, rng))
 
 
 def gather(values: Any, view: View, xp: Any = np) -> Any:

@@ -9,13 +9,13 @@ import numpy as np
 import xgboost as xgb
 
 from quantsel.errors import ResourceError
-from quantsel.selection.engines.base import Explainer, ForestSpec, gather
+from quantsel.selection.engines.base import Explainer, ForestSpec, gather, thinned
 from quantsel.selection.shadows import View
 from quantsel.selection.table import Table, column_chunks
 from quantsel.selection.target import Target
 
 MISSING = -1
-CAUTIOUS_BINS = 32
+SAMPLED_BINS = 32
 FULL_BINS = 256
 
 
@@ -27,7 +27,7 @@ class XGBoostEngine:
     ) -> None:
         self.spec, self.xp, self.device = spec, xp, device
         self.stiff = np.zeros(len(table.codes), np.bool_)
-        self.bins = CAUTIOUS_BINS if spec.randomised else FULL_BINS
+        self.bins = SAMPLED_BINS if spec.randomised else FULL_BINS
         self._references: dict[int, xgb.QuantileDMatrix] = {}
         with _explained_memory_errors():
             self.outputs, self.weights = xp.asarray(target.outputs.T), xp.asarray(target.weights)
@@ -36,6 +36,8 @@ class XGBoostEngine:
                 self.codes[:, columns] = self._bin(xp.asarray(table.finite_values(columns)))
 
     def fit(self, train: View, rng: np.random.Generator) -> Explainer:
+        if self.spec.randomised:
+            train = thinned(train, rng)
         spec, width, rows = self.spec, len(train.sources), self.xp.asarray(train.rows)
         outputs, weights = self.outputs[rows], self.weights[rows]
         parameters = {
@@ -46,7 +48,7 @@ class XGBoostEngine:
             "num_parallel_tree": spec.trees_for(width),
             "max_depth": spec.max_depth,
             "min_child_weight": spec.min_leaf,
-            "subsample": 0.632 if spec.randomised else 1.0,
+            "subsample": spec.row_share,
             "colsample_bynode": min(1.0, (spec.candidates_for(width) + 0.5) / width),
             "learning_rate": 1.0,
             "reg_lambda": 1e-5,

@@ -50,7 +50,7 @@ class Outcome:
     threshold: float
     p_value: np.ndarray
     raw_p_value: np.ndarray
-    gain_error: np.ndarray | None = None
+    effect_error: np.ndarray | None = None  # None: as if rows were independent
 
 
 class Rule(ABC):

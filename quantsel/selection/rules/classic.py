@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 from scipy.special import bdtr, bdtrc
 
-from quantsel.selection.engines.base import ForestSpec
+from quantsel.selection.engines.base import IN_BAG, ForestSpec
 from quantsel.selection.rules.base import (
     CONFIRMED,
     REJECTED,
@@ -20,7 +20,6 @@ from quantsel.selection.shadows import View, shuffled_view
 from quantsel.selection.tally import Reading
 
 TREES, DEPTH, MIN_LEAF, MIN_SHADOWS = 60, 5, 3, 5
-IN_BAG = 0.632
 MAX_OUT_OF_BAG = 20_000
 ROUNDS_AT_ONCE = 8  # fixed, so that the answer does not depend on the number of threads
 

@@ -6,8 +6,13 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from quantsel.errors import DataError
-from quantsel.selection.blocks import VERSIONS, Blocks, chance_variance, make_blocks
-from quantsel.selection.dependence import measure_dependence, measure_slowness
+from quantsel.selection.blocks import TRUE, VERSIONS, Blocks, chance_variance, make_blocks
+from quantsel.selection.dependence import (
+    label_memory,
+    measure_dependence,
+    measure_slowness,
+    without_regimes,
+)
 from quantsel.selection.engines.base import ForestSpec
 from quantsel.selection.rules.base import (
     CONFIRMED,
@@ -25,7 +30,7 @@ from quantsel.selection.rules.significance import (
     slowness_allowance,
 )
 from quantsel.selection.shadows import View, shifted_view
-from quantsel.selection.tally import Reading
+from quantsel.selection.tally import LABEL_SQUARE, Reading
 
 TRIALS, TREES, DEPTH, MIN_LEAF = 10, 32, 5, 10
 
@@ -51,7 +56,12 @@ class HoldoutRule(Rule):
                 f"too few rows for the folds: {timeline.n_times} points in time cannot hold "
                 f"{self.folds} folds of labels that span {self.horizon}"
             )
-        self.blocks = make_blocks(timeline, problem.target, memory, at_least=self.folds)
+        span = settings.horizon or 1
+        tested = without_regimes(timeline, problem.target.outputs, span, dependence.horizon)
+        if tested is not problem.target.outputs:
+            memory = max(span, len(label_memory(timeline, tested)))
+        self.blocks = make_blocks(timeline, tested, problem.target.weights, memory, self.folds)
+        self.least_error = np.sqrt(dependence.inflation[problem.columns] / len(timeline.rows))
         self.spec = ForestSpec(
             n_trees=settings.n_estimators or TREES,
             max_depth=settings.max_depth or DEPTH,
@@ -67,6 +77,7 @@ class HoldoutRule(Rule):
         self.gains = np.zeros((len(self.blocks), VERSIONS, width), np.float32)
         self.trial_gain, self.trial_variance = np.zeros((2, 2 * width))
         self.shadow_variance = np.zeros(width)
+        self.label_square = 0.0
         self.tests: list[GainTest] = []
 
     def batches(self) -> Iterator[list[Job]]:
@@ -100,14 +111,17 @@ class HoldoutRule(Rule):
         assert reading.by_block is not None
         width, gains = len(job.columns), reading.by_block.gains
         self.gains[reading.by_block.numbers] += gains[:, :, :width]
-        self.trial_gain += reading.gain
+        self.label_square += reading.sums[LABEL_SQUARE, 0]
+        self.trial_gain += gains[:, TRUE].sum(axis=0)
         self.trial_variance += chance_variance(gains, self.blocks.reach)[0]
         if job.fold < self.folds - 1:
             return
         self.shadow_variance += self.trial_variance[width:]
         # The gains are a sum of so many trials, and their variance grows with the square.
         noise = self.shadow_variance * (job.trial + 1)
-        self.tests.append(GainTest.of(self.gains, self.blocks.reach, noise, self.allowance))
+        self.tests.append(
+            GainTest.of(self.gains, self.blocks.reach, self.label_square, noise, self.allowance)
+        )
         allowance = np.append(self.tests[-1].allowance, self.allowance)
         self.score_trial(job.columns, self.trial_gain / np.sqrt(self.trial_variance) - allowance)
         self.trial_gain[:] = self.trial_variance[:] = 0
@@ -136,5 +150,5 @@ class HoldoutRule(Rule):
             threshold=threshold,
             p_value=self.spread(adjusted[-1], 1.0),
             raw_p_value=self.spread(raw[-1], 1.0),
-            gain_error=self.spread(self.tests[-1].standard_error, np.nan),
+            effect_error=self.spread(np.maximum(self.tests[-1].error, self.least_error), np.nan),
         )

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr
 
-from quantsel.selection.blocks import FAR, PREVIOUS, TRUE, chance_variance
+from quantsel.selection.blocks import FAR, PREVIOUS, SQUARED, TRUE, chance_variance
 
 MAX_ALLOWANCE = 1.3
 ALLOWANCE_SLOPE = 3.0
@@ -29,30 +29,43 @@ class GainTest:
     """Each feature's total gain, with three views of its variance."""
 
     gain: np.ndarray
+    perfect: np.ndarray  # the gain if the SHAP values were proportional to the labels
     chance: np.ndarray  # under labels from other times
-    observed: np.ndarray  # between the blocks of the true labels
+    observed: np.ndarray  # of the true labels, about the feature's fit, from block to block
     shadow: np.ndarray  # of the feature's shadow, which is fitted to noise alone
     blocks: int
     allowance: np.ndarray
 
     @classmethod
     def of(
-        cls, gains: np.ndarray, reach: int, shadow: np.ndarray, allowance: np.ndarray
+        cls,
+        gains: np.ndarray,
+        reach: int,
+        label_square: float,
+        shadow: np.ndarray,
+        allowance: np.ndarray,
     ) -> "GainTest":
         chance, within = chance_variance(gains, reach)
-        true = gains[:, TRUE].astype(np.float64)
-        true = true[true.any(axis=1)] if true.any() else true  # a splitter may never test a block
-        count = max(2, len(true))
-        observed = true.var(axis=0) * count**2 / (count - 1) * chance / within
+        true, squared = gains[:, TRUE].astype(np.float64), gains[:, SQUARED]
+        gain, size = true.sum(axis=0), squared.sum(axis=0).clip(1e-30)
+        count = max(2, int(squared.any(axis=1).sum()))  # a splitter may never test a block
+        residual = true - gain / size * squared
+        observed = (residual**2).sum(axis=0) * count / (count - 1) * chance / within + 1e-30
+        perfect = np.sqrt(size * label_square)
         # The bias only helps a bet on reversal. An effect that clearly follows the latest labels,
         # as volatility does, is held back by it instead.
         echo = gains[:, PREVIOUS] - gains[:, TRUE]
         follows = echo.sum(axis=0) > 2 * np.linalg.norm(echo, axis=0)
-        return cls(true.sum(axis=0), chance, observed + 1e-30, shadow, count, allowance * ~follows)
+        return cls(gain, perfect, chance, observed, shadow, count, allowance * ~follows)
 
     @property
-    def standard_error(self) -> np.ndarray:
-        return np.sqrt(np.maximum(self.chance, self.observed))
+    def correlation(self) -> np.ndarray:
+        return self.gain / self.perfect
+
+    @property
+    def error(self) -> np.ndarray:
+        """The standard error of the correlation."""
+        return np.sqrt(np.maximum(self.chance, self.observed)) / self.perfect
 
     def score(self, stiff: np.ndarray) -> np.ndarray:
         """The lower of two z scores, since each variance has a blind spot that the other covers.
@@ -63,12 +76,24 @@ class GainTest:
         # Folds train on each other, so whatever noise a forest fits counts twice. A stiff fit
         # pays for that already, by losing gain whenever it learns the wrong sign.
         refit = np.where(stiff, 0, self.shadow)
-        by_chance = self.gain / np.sqrt(self.chance + refit) - self.allowance
+        z = self.gain / np.sqrt(self.chance + refit)
+        by_chance = _unbounded(z, self.correlation) - self.allowance
         # Less two standard errors of its own, or the lower of two noisy scores would cost power.
         observed = self.observed / (1 + 2 * np.sqrt(2 / self.blocks))
         t = self.gain / np.sqrt(observed + refit)
         by_blocks = -ndtri(stdtr(self.blocks - 1, -t).clip(1e-300, 1 - 1e-16))
         return np.minimum(by_chance, by_blocks)
+
+
+def _unbounded(z: np.ndarray, correlation: np.ndarray) -> np.ndarray:
+    """Correct a z score for the fact that a correlation cannot pass 1.
+
+    Otherwise no fit, however close, could score above the root of the number of independent
+    observations, which for volatility may be twenty in as many years.
+    """
+    squared = (correlation**2).clip(1e-12, 0.999)
+    observations = z**2 / squared
+    return np.sign(z) * np.sqrt(-(observations - 2).clip(0) * np.log1p(-squared))
 
 
 class LuckiestScore:

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from quantsel.selection.compiled import kernel
-from quantsel.selection.engines.base import ForestSpec
+from quantsel.selection.engines.base import ForestSpec, thinned
 from quantsel.selection.engines.native.grower import Growth, Trees, grow_trees
 from quantsel.selection.engines.native.histogram import pack
 from quantsel.selection.engines.native.interactions import Halves, Labels, as_bits, find_groups
@@ -16,11 +16,9 @@ from quantsel.selection.engines.native.main_effects import (
 )
 from quantsel.selection.engines.native.treeshap import add_tree_shap
 from quantsel.selection.shadows import View
-from quantsel.selection.table import Table, spread_sample
+from quantsel.selection.table import Table
 from quantsel.selection.target import Target
 
-MAX_TRAINING_ROWS = 1 << 16  # each forest draws its own, so all rows count over the trials
-ROW_SHARE = 0.632
 MIN_SPLIT_EVIDENCE = 12.0  # the squared z score that a cautious tree needs to split
 CAUTIOUS_CANDIDATES = 4
 
@@ -52,12 +50,13 @@ class NativeEngine:
     def __init__(self, table: Table, target: Target, spec: ForestSpec) -> None:
         self.table, self.target, self.spec = table, target, spec
         self.stiff = ~table.categorical & (spec.caution is not None and len(target.outputs) == 1)
+        # Uneven weights make a sum noisier than its total weight suggests.
+        self.unevenness = float(((target.outputs * target.weights) ** 2).mean(axis=1).sum())
         self.shapes = make_shapes(table) if spec.caution else None
 
     def fit(self, train: View, rng: np.random.Generator) -> NativeForest:
         spec, offered = self.spec, len(train.rows)
-        if offered > MAX_TRAINING_ROWS:
-            train = train.subset(spread_sample(offered, MAX_TRAINING_ROWS, rng))
+        train = thinned(train, rng)
         sources, codes = train.sources, gather_codes(self.table.codes, train)
         outputs = self.target.outputs.take(train.rows, axis=1)
         packed = pack(outputs, self.target.weights[train.rows])
@@ -67,7 +66,7 @@ class NativeEngine:
             min_leaf=float(spec.min_leaf),
             min_gain=1e-9,
             tree_weight=1 / n_trees,
-            row_share=ROW_SHARE if spec.randomised else 1.0,
+            row_share=spec.row_share,
             candidates=spec.candidates_for(len(sources)),
             favourites=np.empty(0, np.int64),
             openings=np.empty((n_trees, 0), np.int64),
@@ -79,11 +78,12 @@ class NativeEngine:
             # Thinning the rows also thins their dependence on each other.
             kept, (_, together, overlap, persistence) = len(train.rows) / offered, spec.caution
             noise, overlap = 1 + (together - 1) * kept, together * (overlap - 1) * kept
-            leaves = fit_main_effects(codes, sources, packed, self.shapes, noise + overlap)
+            weighted_noise = (noise + overlap) * self.unevenness
+            leaves = fit_main_effects(codes, sources, packed, self.shapes, weighted_noise)
             halves = Halves(as_bits(codes > growth.medians[:, None]), persistence[sources])
             high = packed.words[rng.integers(len(outputs))] > 0
             groups = find_groups(halves, Labels(as_bits(high), len(high), noise, overlap), rng)
-            growth = _on_groups(growth, groups, noise + overlap)
+            growth = _on_groups(growth, groups, weighted_noise)
         trees = grow_trees(codes, packed, growth, rng) if len(growth.openings) else None
         return NativeForest(self.table.codes, leaves, trees, spec.max_depth)
 

@@ -1,0 +1,8 @@
+import pytest
+
+
+@pytest.fixture(autouse=True, scope="session")
+def _own_cache_folder(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("QUANTSEL_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
