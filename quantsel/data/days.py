@@ -121,6 +121,9 @@ def read_days(sheet: Sheet, texts: pd.Series) -> np.ndarray:
         }
         if len(possible) > 1:
             best = _choose_order(sheet, texts, codes, possible)
+    if not re.search(r"\d{4}", distinct[0]):  # 12/31/28 and then 01/02/29 are not 99 years apart
+        leaps = np.abs(np.diff(days[best], prepend=days[best][0])) > 95 * 365
+        sheet.refuse(texts, leaps[codes], "could be in either century; write years in four digits")
     return days[best].astype("int64").astype("datetime64[D]")[codes]
 
 

@@ -91,6 +91,12 @@ def holds_date_numbers(sheet: Sheet, position: int) -> bool:
     return 4 * sum(bool(re.fullmatch(pattern, cell)) for cell in cells) > 3 * len(cells)
 
 
+def holds_decimals(sheet: Sheet, position: int) -> bool:
+    """Whether a column that is named like a symbol, such as "Stock", holds prices."""
+    cells = _first_cells(sheet, position)
+    return 2 * sum(bool(re.fullmatch(r"-?[\d.,]+[.,]\d*[1-9]0*", c)) for c in cells) > len(cells)
+
+
 def _holds_measurements(sheet: Sheet, position: int) -> bool:
     """Whether a column that is named like a time, such as "Data", holds ordinary numbers."""
     numbers = pd.to_numeric(pd.Series(_first_cells(sheet, position)), errors="coerce")

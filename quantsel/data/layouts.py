@@ -66,7 +66,9 @@ def _blocks(sheet: Sheet) -> dict[str, Sheet]:
 
 
 def _read_block(sheet: Sheet, columns: Mapping[str, str | int | None]) -> pd.DataFrame:
-    roles = _override(sheet, find_roles(sheet.names), columns)
+    named = find_roles(sheet.names)
+    named["symbol"] = [p for p in named.get("symbol", ()) if not header.holds_decimals(sheet, p)]
+    roles = _override(sheet, named, columns)
     time, clock = header.time_columns(sheet, roles)
     if time is None:
         time = _undeclared_time(sheet, roles)

@@ -93,7 +93,8 @@ def find_roles(names: list[str]) -> Roles:
         keys = [_INITIALS.get(key, key) for key in keys]
     known = [any(key in _ranks(role) for role in _SYNONYMS) for key in keys]
     tickers = [i for i, name in enumerate(names) if _TICKER.fullmatch(name) and not known[i]]
-    if len(tickers) > 1 and not any(key in _ranks("close") and key != "nav" for key in keys):
+    priced = set(keys) & (_ranks("close").keys() - {"nav", "prc", "clot"} | {"permno"})
+    if len(tickers) > 1 and not priced:
         # Among other tickers, LOW is Lowe's and NAV is Navistar.
         for i, name in enumerate(names[1:], 1):
             if name.isupper() and len(name) < 5 and name not in _NEVER_TICKERS:

@@ -61,7 +61,6 @@ def panel(make_bars):
         "Data,Último,Abertura,Alta,Baixa,Vol.",
         "Date,Closing Price (USD),24h Open (USD),24h High (USD),24h Low (USD),Number of Shares",
         "Date,Close Close price adjusted for splits.,Open,High,Low,Volume",
-        "date,PRC,OPENPRC,ASKHI,BIDLO,VOL",
         "date,4. close,1. open,2. high,3. low,5. volume",
         "Dates,PX_LAST,PX_OPEN,PX_HIGH,PX_LOW,PX_VOLUME",
         "t,c,o,h,l,v",
@@ -109,6 +108,10 @@ def test_column_names(export, bars, names):
         ("Datum;Erster;Hoch;Tief;Schluss;Stuecke;Volumen", "{t:%F};{o};{h};{l};{c};{v};{money}"),
         ("date,open,high,low,close,volume", "{t:%Y%m%d}000000000,{o},{h},{l},{c},{v}"),
         ("date,open,high,low,close,volume", "{t:%a %b %d %H:%M:%S %Y},{o},{h},{l},{c},{v}"),
+        (
+            "PERMNO,date,PRC,OPENPRC,ASKHI,BIDLO,VOL,RET,SHROUT",
+            "10107,{t:%Y%m%d},{c},{o},{h},{l},{v},0.01,5",
+        ),
         ("Date|Open|High|Low|Close|Volume", "{t:%F}|{o}|{h}|{l}|{c}|{v}"),
         ("Date,Time,Open,High,Low,Close,Volume", "{t:%F},,{o},{h},{l},{c},{v}"),
     ],
@@ -267,3 +270,9 @@ def test_tables_side_by_side_keep_their_own_dates(write, bars, head, lengths):
 def test_a_second_column_of_dates_is_never_ignored(export, head):
     with pytest.raises(DataError, match="date"):
         load_prices(export(head, "{t:%F},{c},1999-{t:%m-%d},{o}"))
+
+
+@pytest.mark.parametrize("names", [["Bond", "Stock"], ["AAPL", "MSFT", "PRC"]])
+def test_a_wide_column_named_like_a_role_is_still_a_symbol(write, bars, names):
+    closes = pd.DataFrame({name: bars["close"] * n for n, name in enumerate(names, 1)})
+    assert list(load_prices(write(closes.to_csv())).index.unique("symbol")) == names

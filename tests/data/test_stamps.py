@@ -158,3 +158,10 @@ def test_timezone_restores_local_dates_from_epochs(read):
     assert read(DAYS.tz_localize("Asia/Tokyo").asi8 // 10**9, timezone="Asia/Tokyo").equals(DAYS)
     with pytest.raises(ConfigError, match="timezone"):
         read(DAYS, timezone="Mars/Olympus")
+
+
+def test_two_digit_years_that_straddle_the_century_pivot_are_refused(write):
+    year = pd.Timestamp.now().year + 1
+    days = pd.date_range(f"{year - 100}-12-15", periods=40)
+    with pytest.raises(DataError, match="either century"):
+        load_prices(write("Date,Close\n" + "".join(f"{day:%m/%d/%y},5\n" for day in days)))
