@@ -200,7 +200,7 @@ class BorutaShap(SelectorMixin, BaseEstimator):
             base_values=np.tile(centre, (len(sample), 1) if several else len(sample)),
             data=sample.to_numpy(np.float64),
             feature_names=[str(name) for name in sample.columns],
-            output_names=[str(name) for name in self._classes] if several else None,
+            output_names=np.asarray(self._classes, str).tolist() if several else None,
         )
 
     def plot_importance(self, **options: Any) -> Any:

@@ -1,12 +1,11 @@
 """Shadows: copies of the features, cut loose from the labels, that a real feature has to beat."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
 
-@dataclass(frozen=True)
-class View:
+class View(NamedTuple):
     """Some rows of some features, followed by shadows, described without copying the table.
 
     At position t, shadow s holds feature `shadow_columns[s]` of row

@@ -1,30 +1,33 @@
 """Sums over held-out SHAP values, taken a chunk at a time so that memory stays flat."""
 
-from dataclasses import dataclass
+from typing import NamedTuple
 
 import numpy as np
 
-from quantsel.selection.blocks import BlockGains, Blocks
+from quantsel.selection.blocks import FITTED, Blocks
 from quantsel.selection.compiled import kernel
 from quantsel.selection.engines.base import Explainer
 from quantsel.selection.shadows import View
 from quantsel.selection.table import spread_sample
 from quantsel.selection.target import Target
 
-CHUNK_CELLS = 1 << 21
+CHUNK_CELLS = 1 << 20
+TILE_ROWS = 128
 SAMPLE_ROWS = 1000
 SAMPLE_CELLS = 1 << 21
 ROWS, LABEL_SQUARE, ABSOLUTE, SQUARE, GAIN, GAIN_SQUARE = range(6)
 
 
-@dataclass
-class Reading:
+class Reading(NamedTuple):
     """What one forest showed on its held-out rows, for the features and then the shadows."""
 
     columns: np.ndarray
     sums: np.ndarray  # the six sums above, by column of the view
-    sampled: list[tuple[np.ndarray, np.ndarray]]  # places in the sample, and SHAP values there
-    by_block: BlockGains | None = None
+    blocks: np.ndarray  # the numbers of the blocks that it was tested on
+    block_gains: np.ndarray  # those blocks, versions of the labels, columns
+    block_squares: np.ndarray  # those blocks, columns
+    places: np.ndarray  # where its sampled rows stand in the sample
+    sample_shap: np.ndarray  # those rows, outputs, features
 
     @property
     def mean_abs_shap(self) -> np.ndarray:
@@ -44,8 +47,8 @@ class Reading:
 class Tally:
     """Takes readings on any thread, and adds them up on one."""
 
-    def __init__(self, target: Target, width: int) -> None:
-        self.target = target
+    def __init__(self, target: Target, blocks: Blocks, width: int) -> None:
+        self.target, self.blocks = target, blocks
         outputs, rows = target.outputs.shape
         size = min(SAMPLE_ROWS, max(50, SAMPLE_CELLS // (width * outputs)))
         self.sample = spread_sample(rows, size, np.random.default_rng(0))
@@ -55,28 +58,33 @@ class Tally:
         self._sample_shap = np.zeros((len(self.sample), outputs, width), np.float32)
         self._sample_counts = np.zeros((len(self.sample), 1, width), np.float32)
 
-    def read(self, explain: Explainer, test: View, blocks: Blocks | None) -> Reading:
-        """Explain the rows of `test`, and sum over them: by block too, if blocks are given."""
-        reading = Reading(test.columns, np.zeros((6, len(test.sources))), [])
-        if blocks is not None:
-            reading.by_block = blocks.empty_gains(test)
-        size = max(256, CHUNK_CELLS // (len(test.sources) * len(self.target.outputs)))
+    def read(self, explain: Explainer, test: View) -> Reading:
+        """Explain the rows of `test`, which ascend, and sum over them."""
+        blocks, target = self.blocks, self.target
+        outputs, width = len(target.outputs), len(test.sources)
+        cuts = np.searchsorted(test.rows, blocks.starts)
+        touched = np.flatnonzero(cuts[1:] > cuts[:-1])
+        places = self._place[test.rows]
+        sampled = np.flatnonzero(places >= 0)
+        reading = Reading(
+            test.columns,
+            np.zeros((6, width)),
+            touched,
+            np.zeros((len(touched), blocks.labels.shape[2], width), np.float32),
+            np.zeros((len(touched), width), np.float32),
+            places[sampled],
+            np.empty((len(sampled), outputs, len(test.columns)), np.float32),
+        )
+        size = max(2 * TILE_ROWS, CHUNK_CELLS // (width * outputs))
         for start in range(0, len(test.rows), size):
             chunk = test.subset(slice(start, start + size))
-            rows, shap = chunk.rows, explain(chunk)
-            outputs = self.target.outputs.take(rows, axis=1)
-            _add_sums(shap, outputs, self.target.weights[rows], reading.sums)
-            sampled = np.flatnonzero(self._place[rows] >= 0)
-            values = shap[:, : len(test.columns)].transpose(2, 0, 1)[sampled]
-            reading.sampled.append((self._place[rows[sampled]], values))
-            if reading.by_block is not None:
-                reading.by_block.add(rows, shap)
+            shap = explain(chunk)
+            _add_chunk(reading, shap, chunk.rows, cuts - start, blocks.labels, target.weights)
+            _keep_sample(reading.sample_shap, shap, sampled - start)
         return reading
 
     def add(self, reading: Reading) -> None:
-        self.sums[:, reading.columns] += reading.sums[:, : len(reading.columns)]
-        for places, values in reading.sampled:
-            _add_sample(self._sample_shap, self._sample_counts, places, reading.columns, values)
+        _add_reading(reading, self.sums, self._sample_shap, self._sample_counts)
 
     @property
     def mean_abs_shap(self) -> np.ndarray:
@@ -100,36 +108,83 @@ class Tally:
 
 
 @kernel
-def _add_sample(
-    total: np.ndarray, counts: np.ndarray, places: np.ndarray, columns: np.ndarray, shap: np.ndarray
+def _add_chunk(
+    reading: Reading,
+    shap: np.ndarray,
+    rows: np.ndarray,
+    cuts: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
 ) -> None:
-    for row in range(len(places)):
-        for at in range(len(columns)):
-            counts[places[row], 0, columns[at]] += 1
-            for output in range(total.shape[1]):
-                total[places[row], output, columns[at]] += shap[row, output, at]
+    """`cuts` are the positions in `rows` at which blocks start, and may lie outside it."""
+    for at, block in enumerate(reading.blocks):
+        end = min(cuts[block + 1], len(rows))
+        for start in range(max(cuts[block], 0), end, TILE_ROWS):
+            tile = rows[start : min(start + TILE_ROWS, end)]
+            for output in range(len(shap)):
+                _add_tile(reading, at, shap[output], start, tile, labels[output], weights)
+            for row in tile:
+                reading.sums[ROWS, 0] += weights[row]
+    for column in range(shap.shape[1]):
+        for total in (ROWS, LABEL_SQUARE):
+            reading.sums[total, column] = reading.sums[total, 0]
 
 
 @kernel
-def _add_sums(shap: np.ndarray, outputs: np.ndarray, weights: np.ndarray, sums: np.ndarray) -> None:
-    for output in range(len(shap)):
-        labels = outputs[output]
-        rows = label_square = 0.0
-        for row in range(len(weights)):
-            rows += weights[row] / len(shap)
-            label_square += weights[row] * labels[row] ** 2
-        for column in range(shap.shape[1]):
-            values = shap[output, column]
-            absolute = square = gain = gain_square = np.float32(0)
-            for row in range(len(weights)):
-                weighted = weights[row] * values[row]
-                absolute += abs(weighted)
-                square += weighted * values[row]
-                gain += weighted * labels[row]
-                gain_square += (weighted * labels[row]) ** 2
-            sums[ROWS, column] += rows
-            sums[LABEL_SQUARE, column] += label_square
-            sums[ABSOLUTE, column] += absolute
-            sums[SQUARE, column] += square
-            sums[GAIN, column] += gain
-            sums[GAIN_SQUARE, column] += gain_square
+def _add_tile(
+    reading: Reading,
+    block: int,
+    shap: np.ndarray,
+    start: int,
+    rows: np.ndarray,
+    labels: np.ndarray,
+    weights: np.ndarray,
+) -> None:
+    """Every sum is a matrix product, on a tile small enough to stay in the cache."""
+    width, versions, size = len(shap), labels.shape[1], len(rows)
+    linear, quadratic = np.empty((size, versions), np.float32), np.empty((2, size), np.float32)
+    for at, row in enumerate(rows):
+        for version in range(versions):
+            linear[at, version] = labels[row, version]
+        quadratic[0, at], quadratic[1, at] = weights[row], labels[row, FITTED] ** 2
+        reading.sums[LABEL_SQUARE, 0] += quadratic[1, at] / weights[row]
+    tiles = np.empty((3, width, size), np.float32)
+    for column in range(width):
+        source = shap[column, start : start + size]
+        plain, absolute, squared = tiles[0, column], tiles[1, column], tiles[2, column]
+        for at in range(size):
+            plain[at], absolute[at], squared[at] = source[at], abs(source[at]), source[at] ** 2
+
+    gains, absolutes = np.dot(linear.T, tiles[0].T), np.dot(tiles[1], quadratic[0])
+    squares, gain_squares = np.dot(tiles[2], quadratic[0]), np.dot(tiles[2], quadratic[1])
+    for version in range(versions):
+        total, part = reading.block_gains[block, version], gains[version]
+        for column in range(width):
+            total[column] += part[column]
+    for column in range(width):
+        reading.block_squares[block, column] += squares[column]
+        reading.sums[ABSOLUTE, column] += absolutes[column]
+        reading.sums[SQUARE, column] += squares[column]
+        reading.sums[GAIN, column] += gains[FITTED, column]
+        reading.sums[GAIN_SQUARE, column] += gain_squares[column]
+
+
+@kernel
+def _keep_sample(sample: np.ndarray, shap: np.ndarray, positions: np.ndarray) -> None:
+    for at, position in enumerate(positions):
+        if 0 <= position < shap.shape[2]:
+            for output in range(sample.shape[1]):
+                for column in range(sample.shape[2]):
+                    sample[at, output, column] = shap[output, column, position]
+
+
+@kernel
+def _add_reading(reading: Reading, sums: np.ndarray, shap: np.ndarray, counts: np.ndarray) -> None:
+    for at, column in enumerate(reading.columns):
+        for total in range(len(sums)):
+            sums[total, column] += reading.sums[total, at]
+    for row, place in enumerate(reading.places):
+        for at, column in enumerate(reading.columns):
+            counts[place, 0, column] += 1
+            for output in range(shap.shape[1]):
+                shap[place, output, column] += reading.sample_shap[row, output, at]

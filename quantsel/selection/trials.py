@@ -11,12 +11,12 @@ from quantsel.selection.tally import Reading, Tally
 def run_trials(rule: Rule, engine: Engine) -> Tally:
     """Run the rule's jobs on the pool. Threads change how soon the answer comes, never what it is,
     because each job has its own seed and readings are recorded in the order planned."""
-    tally = Tally(rule.problem.target, rule.width)
+    tally = Tally(rule.problem.target, rule.blocks, rule.width)
 
     def run(job: Job) -> Reading:
         rng = np.random.default_rng([rule.problem.seed, job.trial, job.fold, 1])
         train, test = rule.views(job, rng)
-        return tally.read(engine.fit(train, rng), test, rule.blocks)
+        return tally.read(engine.fit(train, rng), test)
 
     with step("Screening features", rule.most_jobs) as advance:
         for batch in rule.batches():

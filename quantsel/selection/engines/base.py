@@ -54,6 +54,8 @@ def enough_trees(width: int, depth: int) -> int:
 
 def thinned(train: View, rng: np.random.Generator) -> View:
     """Bound a forest's time and memory. Each draws its own rows, so all count over the trials."""
+    if len(train.rows) <= MAX_TRAINING_ROWS:
+        return train
     return train.subset(spread_sample(len(train.rows), MAX_TRAINING_ROWS, rng))
 
 

@@ -8,7 +8,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantsel.selection.blocks import Blocks
+from quantsel.selection.blocks import single_block
 from quantsel.selection.engines.base import ForestSpec
 from quantsel.selection.settings import Settings
 from quantsel.selection.shadows import View
@@ -59,12 +59,12 @@ class Rule(ABC):
     score_name: str
     spec: ForestSpec
     most_jobs: int
-    blocks: Blocks | None = None
     horizon: int | None = None
 
     def __init__(self, problem: Problem) -> None:
         self.problem, self.settings = problem, problem.settings
         self.width = len(problem.table.codes)
+        self.blocks = single_block(problem.target)
         self.hits = np.zeros(self.width, np.int64)
         self.trial_scores: list[np.ndarray] = []
         self.best_shadow: list[float] = []

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from quantsel.errors import DataError
-from quantsel.selection.blocks import TRUE, VERSIONS, Blocks, chance_variance, make_blocks
+from quantsel.selection.blocks import TRUE, VERSIONS, add_blocks, chance_variance, make_blocks
 from quantsel.selection.dependence import (
     label_memory,
     measure_dependence,
@@ -39,7 +39,6 @@ class HoldoutRule(Rule):
     """Scores held-out SHAP gain over purged folds, and tests it against the luckiest of all."""
 
     score_name = "held-out evidence (z score)"
-    blocks: Blocks
 
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
@@ -60,7 +59,7 @@ class HoldoutRule(Rule):
         tested = without_regimes(timeline, problem.target.outputs, span, dependence.horizon)
         if tested is not problem.target.outputs:
             memory = max(span, len(label_memory(timeline, tested)))
-        self.blocks = make_blocks(timeline, tested, problem.target.weights, memory, self.folds)
+        self.blocks = make_blocks(timeline, problem.target, tested, memory, self.folds)
         self.least_error = np.sqrt(dependence.inflation[problem.columns] / len(timeline.rows))
         self.spec = ForestSpec(
             n_trees=settings.n_estimators or TREES,
@@ -73,15 +72,16 @@ class HoldoutRule(Rule):
         slowness = measure_slowness(timeline, problem.table, problem.pool)
         self.allowance = slowness_allowance(slowness[problem.columns])
 
-        width = len(problem.columns)
-        self.gains = np.zeros((len(self.blocks), VERSIONS, width), np.float32)
+        count, width = len(self.blocks.starts) - 1, len(problem.columns)
+        self.gains = np.zeros((count, VERSIONS, width), np.float32)
+        self.squares = np.zeros((count, width), np.float32)
         self.trial_gain, self.trial_variance = np.zeros((2, 2 * width))
         self.shadow_variance = np.zeros(width)
         self.label_square = 0.0
         self.tests: list[GainTest] = []
 
     def batches(self) -> Iterator[list[Job]]:
-        yield [Job(*at, self.problem.columns) for at in np.ndindex(self.trials, self.folds)]
+        yield [Job(*divmod(at, self.folds), self.problem.columns) for at in range(self.most_jobs)]
 
     def views(self, job: Job, rng: np.random.Generator) -> tuple[View, View]:
         timeline = self.problem.timeline
@@ -101,16 +101,15 @@ class HoldoutRule(Rule):
 
     def _fold(self, job: Job) -> np.ndarray:
         """A run of whole blocks. The cuts move on with each trial, wrapping round the end."""
-        count, starts = len(self.blocks), self.blocks.starts
+        count, starts = len(self.gains), self.blocks.starts
         turn = job.trial * count // self.most_jobs
         first, stop = (turn + (job.fold + side) * count // self.folds for side in (0, 1))
         wrapped = np.arange(starts[max(first - count, 0)], starts[max(stop - count, 0)])
         return np.append(wrapped, np.arange(starts[min(first, count)], starts[min(stop, count)]))
 
     def record(self, job: Job, reading: Reading) -> None:
-        assert reading.by_block is not None
-        width, gains = len(job.columns), reading.by_block.gains
-        self.gains[reading.by_block.numbers] += gains[:, :, :width]
+        width, gains = len(job.columns), reading.block_gains
+        add_blocks(self.gains, self.squares, reading.blocks, gains, reading.block_squares)
         self.label_square += reading.sums[LABEL_SQUARE, 0]
         self.trial_gain += gains[:, TRUE].sum(axis=0)
         self.trial_variance += chance_variance(gains, self.blocks.reach)[0]
@@ -120,7 +119,14 @@ class HoldoutRule(Rule):
         # The gains are a sum of so many trials, and their variance grows with the square.
         noise = self.shadow_variance * (job.trial + 1)
         self.tests.append(
-            GainTest.of(self.gains, self.blocks.reach, self.label_square, noise, self.allowance)
+            GainTest.of(
+                self.gains,
+                self.squares,
+                self.blocks.reach,
+                self.label_square,
+                noise,
+                self.allowance,
+            )
         )
         allowance = np.append(self.tests[-1].allowance, self.allowance)
         self.score_trial(job.columns, self.trial_gain / np.sqrt(self.trial_variance) - allowance)

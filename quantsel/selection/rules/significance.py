@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 from scipy.special import ndtr, ndtri, stdtr
 
-from quantsel.selection.blocks import FAR, PREVIOUS, SQUARED, TRUE, chance_variance
+from quantsel.selection.blocks import FAR, PREVIOUS, TRUE, chance_variance
 
 MAX_ALLOWANCE = 1.3
 ALLOWANCE_SLOPE = 3.0
@@ -40,13 +40,14 @@ class GainTest:
     def of(
         cls,
         gains: np.ndarray,
+        squared: np.ndarray,
         reach: int,
         label_square: float,
         shadow: np.ndarray,
         allowance: np.ndarray,
     ) -> "GainTest":
         chance, within = chance_variance(gains, reach)
-        true, squared = gains[:, TRUE].astype(np.float64), gains[:, SQUARED]
+        true = gains[:, TRUE].astype(np.float64)
         gain, size = true.sum(axis=0), squared.sum(axis=0).clip(1e-30)
         count = max(2, int(squared.any(axis=1).sum()))  # a splitter may never test a block
         residual = true - gain / size * squared

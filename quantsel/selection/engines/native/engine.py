@@ -8,7 +8,7 @@ from quantsel.selection.compiled import kernel
 from quantsel.selection.engines.base import ForestSpec, thinned
 from quantsel.selection.engines.native.grower import Growth, Trees, grow_trees
 from quantsel.selection.engines.native.histogram import pack
-from quantsel.selection.engines.native.interactions import Halves, Labels, as_bits, find_groups
+from quantsel.selection.engines.native.interactions import Halves, Labels, bits_above, find_groups
 from quantsel.selection.engines.native.main_effects import (
     explain_main_effects,
     fit_main_effects,
@@ -80,9 +80,10 @@ class NativeEngine:
             noise, overlap = 1 + (together - 1) * kept, together * (overlap - 1) * kept
             weighted_noise = (noise + overlap) * self.unevenness
             leaves = fit_main_effects(codes, sources, packed, self.shapes, weighted_noise)
-            halves = Halves(as_bits(codes > growth.medians[:, None]), persistence[sources])
-            high = packed.words[rng.integers(len(outputs))] > 0
-            groups = find_groups(halves, Labels(as_bits(high), len(high), noise, overlap), rng)
+            halves = Halves(bits_above(codes, growth.medians), persistence[sources])
+            high = (packed.words[rng.integers(len(outputs)), None] > 0).view(np.uint8)
+            high_bits = bits_above(high, np.zeros(1, np.uint8))[0]
+            groups = find_groups(halves, Labels(high_bits, high.size, noise, overlap), rng)
             growth = _on_groups(growth, groups, weighted_noise)
         trees = grow_trees(codes, packed, growth, rng) if len(growth.openings) else None
         return NativeForest(self.table.codes, leaves, trees, spec.max_depth)
@@ -103,24 +104,20 @@ def _on_groups(growth: Growth, groups: np.ndarray, noise: float) -> Growth:
     )
 
 
+@kernel
 def gather_codes(codes: np.ndarray, view: View) -> np.ndarray:
     """A view's bin codes, columns by rows."""
     width = len(view.columns)
     out = np.empty((width + len(view.shadow_columns), len(view.rows)), np.uint8)
-    _gather(codes, view.columns, view.rows, np.zeros_like(view.columns), out[:width])
-    _gather(codes, view.shadow_columns, view.shadow_rows, view.turns, out[width:])
+    # Unsigned row numbers spare each look-up the test for a negative index.
+    rows, shadow_rows = view.rows.astype(np.uint32), view.shadow_rows.astype(np.uint32)
+    for at, column in enumerate(view.columns):
+        _take(codes[column], rows, out[at])
+    for at, column in enumerate(view.shadow_columns):
+        turn, shadow = view.turns[at], out[width + at]
+        _take(codes[column], shadow_rows[turn:], shadow[: len(rows) - turn])
+        _take(codes[column], shadow_rows[:turn], shadow[len(rows) - turn :])
     return out
-
-
-@kernel
-def _gather(
-    codes: np.ndarray, columns: np.ndarray, rows: np.ndarray, turns: np.ndarray, out: np.ndarray
-) -> None:
-    unsigned = rows.astype(np.uint32)  # spares each look-up the test for a negative index
-    for at in range(len(columns)):
-        code, back = codes[columns[at]], len(rows) - turns[at]
-        _take(code, unsigned[turns[at] :], out[at, :back])
-        _take(code, unsigned[: turns[at]], out[at, back:])
 
 
 @kernel

@@ -59,7 +59,7 @@ def grow_trees(
         cover=np.empty(capacity),
         value=np.empty((capacity, len(packed.words))),
     )
-    _grow_all(codes, packed, growth, rng.integers(2**32), trees)
+    _grow_all(codes, packed, growth, int(rng.integers(2**32)), trees)
     return trees
 
 
@@ -112,7 +112,7 @@ def _sample_rows(rows: np.ndarray, share: float) -> int:
         mixed = (np.uint64(row) + salt) * np.uint64(0x9E3779B97F4A7C15)
         mixed = (mixed ^ mixed >> np.uint64(32)) * np.uint64(0xD6E8FEB86659FD93)
         rows[kept] = row
-        kept += mixed >> np.uint64(32) < limit
+        kept += 1 if mixed >> np.uint64(32) < limit else 0
     return kept
 
 
@@ -137,7 +137,7 @@ def _describe(trees: Trees, node: int, rows: np.ndarray, packed: Packed, weight:
 
 
 @kernel
-def _partition(rows: np.ndarray, code: np.ndarray, mask: int, spare: np.ndarray) -> int:
+def _partition(rows: np.ndarray, code: np.ndarray, mask: int, spare: np.ndarray) -> np.int64:
     """Move the rows that go left to the front, keeping their order, and return how many."""
     n_left = n_right = np.uint64(0)
     for row in rows:  # writing to both sides avoids a branch that would miss half the time
@@ -156,7 +156,7 @@ def _best_split(
 ) -> tuple[int, int]:
     """The column and mask that remove the most variance, or LEAF if none removes enough."""
     best_gain, best_column, best_mask = growth.min_gain, LEAF, 0
-    order, running, gains = np.empty(BINS, np.uint64), np.empty(BINS, np.int64), np.empty(BINS)
+    order, running, gains = np.empty(BINS, np.int64), np.empty(BINS, np.int64), np.empty(BINS)
     for slot in range(len(columns)):
         categorical = growth.categorical[columns[slot]]
         # Missing values try the right side, then the left.
@@ -168,7 +168,7 @@ def _best_split(
             for output in range(len(sums)):
                 word = 0
                 for at in range(BINS):
-                    word += sums[output, slot, order[at]]
+                    word += sums[output, slot, order[at] & MISSING]
                     running[at] = word
                 weight, label = weight_of(word, packed), label_of(word, packed)
                 for at in range(BINS):
@@ -178,7 +178,7 @@ def _best_split(
                     gains[at] += gain if min(left, weight - left) >= growth.min_leaf else 0.0
             mask = 0
             for at in range(MISSING):
-                mask |= 1 << np.int64(order[at])
+                mask |= 1 << order[at]
                 if gains[at] > best_gain:
                     best_gain, best_column, best_mask = gains[at], columns[slot], mask
     return best_column, best_mask

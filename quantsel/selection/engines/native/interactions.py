@@ -34,19 +34,30 @@ class Labels(NamedTuple):
     overlap: float
 
 
-@intrinsic
-def _popcount(_context: Any, _word: Any) -> Any:
+def _popcount_instruction(_context: Any, _word: Any) -> Any:
     def generate(_: Any, builder: Any, _signature: Any, arguments: Any) -> Any:
         return builder.ctpop(arguments[0])
 
     return types.int64(types.uint64), generate
 
 
-def as_bits(flags: np.ndarray) -> np.ndarray:
-    packed = np.packbits(flags, axis=-1)
-    padded = np.zeros((*flags.shape[:-1], -(-packed.shape[-1] // 64) * 64), np.uint8)
-    padded[..., : packed.shape[-1]] = packed
-    return padded.view(np.uint64)
+_popcount: Any = intrinsic(_popcount_instruction)
+
+
+@kernel
+def bits_above(codes: np.ndarray, limits: np.ndarray) -> np.ndarray:
+    """For each column of `codes`, a bit for each row: whether its code is above the limit."""
+    width, size = codes.shape
+    words = -(-size // 512) * 8
+    bits, flags = np.empty((width, words * 8), np.uint8), np.zeros(words * 64, np.uint8)
+    eights = flags.view(np.uint64)
+    for column in range(width):
+        code, limit, out = codes[column], limits[column], bits[column]
+        for row in range(size):
+            flags[row] = code[row] > limit
+        for at in range(len(eights)):  # the product gathers eight flags into the top byte
+            out[at] = eights[at] * np.uint64(0x0102040810204080) >> np.uint64(56)
+    return bits.view(np.uint64)
 
 
 def find_groups(halves: Halves, labels: Labels, rng: np.random.Generator) -> np.ndarray:
