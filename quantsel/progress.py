@@ -3,19 +3,27 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
+
+from wrapt import when_imported
 
 if TYPE_CHECKING:
     from rich.progress import Progress
 
 _display: ContextVar[Progress | None] = ContextVar("display", default=None)
+# Kernels compile in any thread, where `_display` is not set, so these wait in plain sight.
+_awaiting_compile: set[Progress] = set()
+COMPILING = "Compiling for this machine, which can take a minute. Later runs reuse the result."
 
 
 @contextmanager
 def show_progress(enabled: bool = True) -> Iterator[None]:
-    """Draw bars for the work done inside, on stderr or in a notebook cell. A pipe stays quiet."""
+    """Draw bars for the work done inside, on stderr or in a notebook cell.
+
+    A pipe or a log gets no bars, only one line if Numba has to compile, to explain the silence.
+    """
     if not enabled or _display.get() is not None:
         yield
         return
@@ -33,9 +41,11 @@ def show_progress(enabled: bool = True) -> Iterator[None]:
         disable=not (console.is_terminal or console.is_jupyter),
     ) as display:
         token = _display.set(display)
+        _awaiting_compile.add(display)
         try:
             yield
         finally:
+            _awaiting_compile.discard(display)
             _display.reset(token)
 
 
@@ -51,3 +61,22 @@ def step(description: str, total: int | None = None) -> Iterator[Callable[[], No
         yield lambda: display.advance(task)
     finally:
         display.remove_task(task)
+
+
+@when_imported("numba")
+def _watch_compiler(_: object) -> None:
+    from numba.core import event
+    from numba.core.dispatcher import Dispatcher
+
+    class Announcer(event.Listener):
+        def on_start(self, started: Any) -> None:
+            # Small functions with no cache on disk compile in every process, and are no news.
+            compiled = started.data["dispatcher"]
+            if isinstance(compiled, Dispatcher) and compiled.stats.cache_path:
+                with suppress(KeyError):
+                    _awaiting_compile.pop().console.print(COMPILING, soft_wrap=True)
+
+        def on_end(self, ended: Any) -> None:
+            """Numba requires this method."""
+
+    event.register("numba:compile", Announcer())

@@ -100,20 +100,17 @@ class Estimate:
         return float(stdtr(self.freedom, -self.value / self.error)) if self.error > 1e-9 else 1.0
 
 
-def joint_moments(returns: np.ndarray, market: np.ndarray) -> np.ndarray:
-    """Five series whose means give both Sharpe ratios and the regression of one on the other."""
-    return np.array([returns, returns**2, market, market**2, returns * market])
+def joint_moments(returns: np.ndarray, market: np.ndarray, passive: np.ndarray) -> np.ndarray:
+    """Series whose means give both Sharpe ratios, the regression of one on the other, and timing.
 
-
-def compare(
-    means: np.ndarray, bars_per_year: float, exposure: float = 0.0
-) -> dict[str, np.ndarray]:
-    """Annual figures from the means of `joint_moments`.
-
-    They are the Sharpe ratio, its difference from the market's, alpha and beta, and timing: the
-    return above that of always holding the strategy's average `exposure`.
+    `passive` holds the returns of the strategy's average positions.
     """
-    own, own_square, market, market_square, product = means
+    return np.array([returns, returns**2, market, market**2, returns * market, passive])
+
+
+def compare(means: np.ndarray, bars_per_year: float) -> dict[str, np.ndarray]:
+    """The annual Sharpe ratio, its lead, alpha, beta and timing, from means of `joint_moments`."""
+    own, own_square, market, market_square, product, passive = means
     sharpe = sharpe_ratio(own, own_square) * bars_per_year**0.5
     deviation = np.sqrt(np.maximum(market_square - market**2, 0.0))
     beta = ratio(ratio(product - own * market, deviation), deviation)
@@ -122,30 +119,27 @@ def compare(
         "difference": sharpe - ratio(market, deviation) * bars_per_year**0.5,
         "alpha": (own - beta * market) * bars_per_year,
         "beta": beta,
-        "timing": (own - exposure * market) * bars_per_year,
+        "timing": (own - passive) * bars_per_year,
     }
 
 
-def bootstrap(
-    returns: np.ndarray, market: np.ndarray, bars_per_year: float, exposure: float = 0.0
-) -> dict[str, Estimate]:
-    """Estimate each figure of `compare`, resampling the two series together in circular blocks.
+def bootstrap(moments: np.ndarray, bars_per_year: float) -> dict[str, Estimate]:
+    """Estimate each figure of `compare`, resampling `joint_moments` in circular blocks.
 
     Blocks are twice the cube root of the length, which keeps volatility clusters and held
     positions together. The seed is fixed, so the same returns always get the same verdict.
     """
     from arch.bootstrap import CircularBlockBootstrap
 
-    moments = joint_moments(returns, market)
     points = block_means(moments, MAX_POINTS)
-    length = points.shape[1]
-    block = int(np.clip(round(2 * len(returns) ** (1 / 3) * length / len(returns)), 1, length / 2))
+    bars, length = moments.shape[1], points.shape[1]
+    block = int(np.clip(round(2 * bars ** (1 / 3) * length / bars), 1, length / 2))
     resampler = CircularBlockBootstrap(block, np.arange(length), seed=0)
     counts = [np.bincount(resampler.update_indices(), minlength=length) for _ in range(RESAMPLES)]
-    draws = compare(points @ np.transpose(counts) / length, bars_per_year, exposure)
+    draws = compare(points @ np.transpose(counts) / length, bars_per_year)
     freedom = length / block - 1
     inflation = (1 + 1 / freedom) ** 0.5  # resampled blocks vary less than new ones would
     return {
         name: Estimate(float(value), float(draws[name].std() * inflation), freedom)
-        for name, value in compare(moments.mean(axis=1), bars_per_year, exposure).items()
+        for name, value in compare(moments.mean(axis=1), bars_per_year).items()
     }

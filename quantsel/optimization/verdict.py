@@ -11,7 +11,8 @@ import pandas as pd
 from quantsel.optimization.search import SearchResult
 from quantsel.optimization.statistics import Estimate, bootstrap, compare, joint_moments
 from quantsel.trading.harness import DEFAULT_TERMS, Broker, Performance, buy_and_hold, evaluate
-from quantsel.trading.metrics import measure
+from quantsel.trading.market import carried
+from quantsel.trading.metrics import measure, ratio
 from quantsel.trading.terms import Terms
 
 LEVEL = 0.025  # one-sided, so it matches the 95% intervals
@@ -20,6 +21,10 @@ CONVINCING_SEARCH = 0.95  # deflated Sharpe ratio
 MIN_BARS, MIN_TRADES = 60, 5
 COSTS = (0.0, 0.0001, 0.00025, 0.0005, 0.001, 0.002, 0.005)
 MAX_COST = 0.05
+# Each is earned without skill in some market, so an edge must show all four: a Sharpe ratio by
+# being long in a rise, its lead by being short in a fall, both and alpha by holding more of a
+# steady rise in calm times, and timing by holding more where risk is better paid.
+TESTED = ("sharpe", "difference", "alpha", "timing")
 
 Outcome = Literal["edge", "inconclusive", "no edge"]
 
@@ -36,8 +41,13 @@ class Verdict:
         The strategy and buy-and-hold, over the same bars at the same costs.
     sharpe_interval, difference_interval
         For the holdout's Sharpe ratio, and for its lead over buy-and-hold's.
-    alpha, alpha_interval, beta, p_value
-        The return that exposure to buy-and-hold (beta) leaves unexplained, and its one-sided test.
+    alpha, alpha_interval, beta
+        The return that exposure to buy-and-hold (beta) leaves unexplained.
+    timing, timing_interval
+        The return beyond that of holding the strategy's average positions throughout.
+    p_value
+        The largest one-sided p-value of the four figures with intervals. It is below 2.5% when
+        all the intervals lie above zero.
     deflated_sharpe, overfit_probability, candidates
         In-sample, from the searches: the median over windows, or NaN, and the total tried.
     break_even_cost
@@ -56,6 +66,8 @@ class Verdict:
     alpha: float
     alpha_interval: tuple[float, float]
     beta: float
+    timing: float
+    timing_interval: tuple[float, float]
     p_value: float
     deflated_sharpe: float
     overfit_probability: float
@@ -92,17 +104,14 @@ def judge(
     terms
         Costs and trading rules.
     """
-    holdout, benchmark = (
-        evaluate(prices, weights, terms),
-        buy_and_hold(prices, weights.index, terms),
-    )
-    market = benchmark.returns.to_numpy()
-    found = bootstrap(
-        holdout.returns.to_numpy(), market, holdout.market.bars_per_year, holdout.exposure
-    )
+    holdout = evaluate(prices, weights, terms)
+    benchmark = buy_and_hold(prices, weights.index, terms)
+    rivals = benchmark.returns.to_numpy(), _passive_returns(holdout)
+    moments = joint_moments(holdout.returns.to_numpy(), *rivals)
+    found = bootstrap(moments, holdout.market.bars_per_year)
     deflated = _median([search.deflated_sharpe for search in searches])
     verdict, reason = _decide(holdout, benchmark, found, searches, deflated)
-    costs, break_even = _cost_sensitivity(holdout, market)
+    costs, break_even = _cost_sensitivity(holdout, rivals)
     return Verdict(
         verdict=verdict,
         reason=reason,
@@ -113,13 +122,28 @@ def judge(
         alpha=found["alpha"].value,
         alpha_interval=found["alpha"].interval,
         beta=found["beta"].value,
-        p_value=found["alpha"].p_value,
+        timing=found["timing"].value,
+        timing_interval=found["timing"].interval,
+        p_value=_chance(found),
         deflated_sharpe=deflated,
         overfit_probability=_median([search.overfit_probability for search in searches]),
         candidates=sum(len(search.candidates) for search in searches),
         break_even_cost=break_even,
         costs=costs,
     )
+
+
+def _passive_returns(holdout: Performance) -> np.ndarray:
+    """What each symbol's average holding, over the bars that it has, earns on each of them."""
+    close = holdout.market.bars.close
+    moves = ratio(np.diff(carried(close), axis=0), carried(close)[:-1])
+    average = holdout.holdings.where(~np.isnan(close)).mean().fillna(0.0)
+    return np.r_[0.0, moves @ average.to_numpy()]
+
+
+def _chance(found: dict[str, Estimate], names: Sequence[str] = TESTED) -> float:
+    """The p-value of the claim that all of these figures are above zero."""
+    return max(found[name].p_value for name in names)
 
 
 def _decide(
@@ -129,7 +153,7 @@ def _decide(
     searches: Sequence[SearchResult],
     deflated: float,
 ) -> tuple[Outcome, str]:
-    """Test alpha, not the Sharpe difference, which staying short of a falling market would win."""
+    """The outcome, and the first thing that stands between the holdout and an edge."""
     own, alpha = holdout.metrics, found["alpha"]
     sharpes = f"Sharpe {own['sharpe']:.2f} against {benchmark.metrics['sharpe']:.2f}"
     extra = f"{alpha.value:.1%} a year beyond its market exposure"
@@ -155,13 +179,10 @@ def _decide(
     if not beats:
         return "inconclusive", f"The strategy earned {extra} but trailed buy-and-hold ({sharpes})."
     lead = f"The strategy beat buy-and-hold on unseen data ({sharpes})"
-    chance = max(alpha.p_value, found["sharpe"].p_value)
-    if chance > LEVEL:
+    if (chance := _chance(found, ("sharpe", "difference", "alpha"))) > LEVEL:
         return "inconclusive", f"{lead}, but luck alone does as well {chance:.0%} of the time."
-    # Holding more in calm times earns alpha from a steady rise alone, with no view on direction.
-    chance = max(chance, min(found["timing"].p_value, found["difference"].p_value))
-    if chance > LEVEL:
-        return "inconclusive", f"{lead}, but riding the market's drift may explain that."
+    if (chance := _chance(found)) > LEVEL:
+        return "inconclusive", f"{lead}, but sizing a steady trend by its risk may explain that."
     if searches and not any(search.found for search in searches):
         return "inconclusive", f"{lead}, but no candidate traded enough in-sample to be chosen."
     if searches and not deflated >= CONVINCING_SEARCH and chance > STRICT_LEVEL:
@@ -169,7 +190,9 @@ def _decide(
     return "edge", f"{lead} and earned {extra} after costs, which luck is unlikely to explain."
 
 
-def _cost_sensitivity(holdout: Performance, market: np.ndarray) -> tuple[pd.DataFrame, float]:
+def _cost_sensitivity(
+    holdout: Performance, rivals: tuple[np.ndarray, np.ndarray]
+) -> tuple[pd.DataFrame, float]:
     """Trade the same targets at other costs, split between fees and slippage as they were."""
     from scipy.optimize import brentq
 
@@ -184,7 +207,7 @@ def _cost_sensitivity(holdout: Performance, market: np.ndarray) -> tuple[pd.Data
         if cost != paid:
             returns = Broker(holdout.market, costly).trade(holdout.weights)[0]
         figures = measure(returns[None], per_year)
-        alpha = compare(joint_moments(returns, market).mean(axis=1), per_year)["alpha"]
+        alpha = compare(joint_moments(returns, *rivals).mean(axis=1), per_year)["alpha"]
         kept = {name: float(figures[name][0]) for name in ("total_return", "sharpe")}
         return {"cost": cost, **kept, "alpha": float(alpha)}
 

@@ -22,13 +22,13 @@ POSITION = np.dtype(
     [
         ("size", "f8"),
         ("entry", "f8"),  # average fill price
-        ("age", "i8"),  # the symbol's own bars since the position was opened
+        ("age", "i8"),  # the symbol's closes since the position was opened, or after a stop's bar
         ("mark", "f8"),  # latest price
         ("latest", "f8"),  # latest weight given, which a schedule may not have taken up yet
         ("target", "f8"),
         ("served", "f8"),  # the target at the last rebalance that could trade this symbol
         ("goal", "f8"),  # the size that the current rebalance aims at
-        ("stopped", "?"),
+        ("stopped", "f8"),  # the side that a stop closed, while it may not be taken again
         ("free", "?"),  # may trade on this bar
     ],
     align=True,
@@ -46,6 +46,7 @@ class Rules(NamedTuple):
     min_hold: int
     stop_loss: float
     take_profit: float
+    cooldown: int
     scheduled: bool
 
 
@@ -106,8 +107,9 @@ def _kept(held: Any) -> float:
 
 
 @njit(cache=True)
-def _rebalance(account: Any, book: Any, equity: float, rules: Rules, records: Any) -> None:
+def _rebalance(account: Any, book: Any, rules: Rules, records: Any) -> None:
     """Trade the free symbols to their targets: sales first, so that they pay for the purchases."""
+    equity = _equity(account, book)
     added, room = _aim(book, equity, rules.band)
     if added - room > (rules.band + DUST) * equity:  # small drifts add up and crowd out an entry
         added, room = _aim(book, equity, 0.0)
@@ -132,17 +134,35 @@ def _rebalance(account: Any, book: Any, equity: float, rules: Rules, records: An
 
 
 @njit(cache=True)
-def _stop_price(held: Any, high: float, low: float, rules: Rules) -> float:
-    """Where a stop fills on this bar, or NaN. A gap fills at the open; a tie goes to the loss."""
-    side = np.sign(held.size)
-    loss = held.entry * (1 - side * rules.stop_loss)
-    profit = held.entry * (1 + side * rules.take_profit)
-    worst, best = (low, high) if side > 0 else (high, low)
-    if side * (held.mark - loss) <= 0 or side * (held.mark - profit) >= 0:
-        return held.mark
-    if side * (worst - loss) <= 0:
-        return loss
-    return profit if side * (best - profit) >= 0 else np.nan
+def _stop_out(account: Any, book: Any, highs: Any, lows: Any, rules: Rules, records: Any) -> None:
+    """Close what these prices stop. A gap fills at the open, and a tie goes to the loss."""
+    for column, held in enumerate(book):
+        side = np.sign(held.size)
+        if side == 0 or np.isnan(highs[column]):
+            continue
+        loss = held.entry * (1 - side * rules.stop_loss)
+        profit = held.entry * (1 + side * rules.take_profit)
+        worst, best = (lows[column], highs[column]) if side > 0 else (highs[column], lows[column])
+        if side * (held.mark - loss) <= 0 or side * (held.mark - profit) >= 0:
+            price = held.mark
+        elif side * (worst - loss) <= 0:
+            price = loss
+        elif side * (best - profit) >= 0:
+            price = profit
+        else:
+            continue
+        _execute(account, held, column, -held.size, price, rules, records)
+        held.served, held.stopped, held.age = np.nan, side, -1
+        held.free = held.target * side < 0  # a reversal need not wait for the next bar
+
+
+@njit(cache=True)
+def _equity(account: Any, book: Any) -> float:
+    """What the account is worth at the latest prices."""
+    equity = account.cash
+    for held in book:
+        equity += held.size * held.mark
+    return equity
 
 
 @njit(cache=True)
@@ -173,42 +193,41 @@ def simulate(
     book, account = np.zeros(width, POSITION), np.zeros(1, ACCOUNT)[0]
     account.cash = previous = rules.cash
     has_stops = min(rules.stop_loss, rules.take_profit) < np.inf
+    ruin = RUIN * rules.cash
     for t in range(1, length):
-        account.bar, equity = t, account.cash
+        account.bar = t
         due = schedule[t] if rules.scheduled else rules.band > 0
         for s in range(width):
             held = book[s]
             if not np.isnan(weights[t - 1, s]):
                 held.latest = weights[t - 1, s]
-            if schedule[t] and held.target != held.latest:
-                held.target, held.stopped = held.latest, False
+            if schedule[t]:
+                held.target = held.latest
+                if held.target * held.stopped <= 0 or held.age >= rules.cooldown:
+                    held.stopped = 0.0
             held.free = False
             if not np.isnan(opens[t, s]):
                 held.mark = opens[t, s]
                 held.free = not held.stopped and (held.size == 0 or held.age >= rules.min_hold)
             due |= held.free and held.target != held.served
-            equity += held.size * held.mark
 
-        if equity > RUIN * rules.cash:
+        if _equity(account, book) > ruin:
+            if has_stops:  # first, or a purchase at the gap would move the level out of reach
+                _stop_out(account, book, opens[t], opens[t], rules, records)
             if due:
-                _rebalance(account, book, equity, rules, records)
-            equity = 0.0
+                _rebalance(account, book, rules, records)
+            if has_stops:
+                _stop_out(account, book, highs[t], lows[t], rules, records)
             for s in range(width):
-                held = book[s]
-                if held.size != 0 and not np.isnan(closes[t, s]):
-                    stop = (
-                        _stop_price(held, highs[t, s], lows[t, s], rules) if has_stops else np.nan
-                    )
-                    held.mark, held.age = closes[t, s], held.age + 1
-                    if not np.isnan(stop):
-                        _execute(account, held, s, -held.size, stop, rules, records)
-                        held.stopped = held.target == held.served
-                    elif t == last_bars[s] < length - 1 and _solvent(account, book, rules):
-                        _execute(account, held, s, -held.size, held.mark, rules, records)
-                equity += held.size * held.mark
-            equity += account.cash
+                if not np.isnan(closes[t, s]):
+                    book[s].mark, book[s].age = closes[t, s], book[s].age + 1
+            for s in range(width):
+                delisted = t == last_bars[s] < length - 1 and book[s].size != 0
+                if delisted and _equity(account, book) > ruin:
+                    _execute(account, book[s], s, -book[s].size, book[s].mark, rules, records)
 
-        if equity <= RUIN * rules.cash:
+        equity = _equity(account, book)
+        if equity <= ruin:
             _liquidate(account, book, rules, records)
             returns[t] = max(account.cash, 0.0) / previous - 1
             break
@@ -218,12 +237,3 @@ def simulate(
     for held in book:
         still_open += held.size != 0
     return account.orders, account.exits + still_open
-
-
-@njit(cache=True)
-def _solvent(account: Any, book: Any, rules: Rules) -> bool:
-    """Whether the account is worth anything at the latest prices."""
-    equity = account.cash
-    for held in book:
-        equity += held.size * held.mark
-    return equity > RUIN * rules.cash

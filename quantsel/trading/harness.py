@@ -1,6 +1,5 @@
 """Backtests: target weights in, a vectorbt portfolio and its figures out."""
 
-from contextlib import nullcontext
 from dataclasses import dataclass, fields
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -9,9 +8,8 @@ import numpy as np
 import pandas as pd
 
 from quantsel.errors import ConfigError, unknown
-from quantsel.progress import step
 from quantsel.trading.market import Market, carried, refuse_leverage, span
-from quantsel.trading.metrics import measure
+from quantsel.trading.metrics import measure, ratio
 from quantsel.trading.terms import Terms
 
 if TYPE_CHECKING:
@@ -40,7 +38,8 @@ def backtest(
     fees, slippage
         Costs of each order, as shares of its value.
     **rules
-        Any other field of `Terms`: band, rebalance, min_hold, stop_loss, take_profit, cash.
+        Any other field of `Terms`: band, rebalance, min_hold, stop_loss, take_profit, cooldown,
+        cash.
     """
     names = [field.name for field in fields(Terms)]
     for name in rules.keys() - names:
@@ -101,13 +100,12 @@ class Broker:
             min_hold=terms.min_hold,
             stop_loss=terms.stop_loss or np.inf,
             take_profit=terms.take_profit or np.inf,
+            cooldown=terms.cooldown,
             scheduled=terms.rebalance is not None,
         )
         returns, records = np.zeros(len(weights)), np.empty(orders, order_dt)
         weights = np.require(weights, float, ["C", "W"])  # one layout, so one compiled version
-        loading = step("Loading the backtester, which the first run compiles")
-        with nullcontext() if simulate.signatures else loading:
-            counts = simulate(self.market.bars, weights, self._schedule, rules, returns, records)
+        counts = simulate(self.market.bars, weights, self._schedule, rules, returns, records)
         return returns, *counts, records
 
 
@@ -118,8 +116,6 @@ class Performance:
     ----------
     returns
         Each bar's return after costs.
-    exposure
-        The average target, longs less shorts.
     metrics
         The period, returns, risk and number of trades. Every figure is finite.
     """
@@ -128,7 +124,6 @@ class Performance:
         # A symbol that has no bar cannot follow its target, so others may be given its share.
         targets = np.where(np.isnan(market.bars.close), 0.0, carried(weights))
         refuse_leverage(targets, market.times)
-        self.exposure = float(targets.sum(axis=1).mean())
         self.market, self.weights, self.terms = market, weights, terms
         returns, self._orders, trades, _ = Broker(market, terms).trade(weights)
         self.returns = pd.Series(returns, market.times, name="return")
@@ -148,14 +143,22 @@ class Performance:
         return (1 + self.returns).cumprod().rename("equity")
 
     @property
+    def holdings(self) -> pd.DataFrame:
+        """Each symbol's share of equity at each close, after drift, rules and stops."""
+        orders, market = self._records(), self.market
+        bought = np.zeros_like(market.bars.close)
+        np.add.at(bought, (orders["idx"], orders["col"]), orders["size"] * (1 - 2 * orders["side"]))
+        worth = bought.cumsum(axis=0) * carried(market.bars.close)
+        shares = ratio(worth / self.terms.cash, self.equity.to_numpy()[:, None])
+        return pd.DataFrame(shares, market.times, market.symbols)
+
+    @property
     def portfolio(self) -> "Portfolio":
         """The vectorbt portfolio: one group of all the symbols, or one column."""
         import vectorbt as vbt
         from vectorbt.portfolio.enums import log_dt
 
         market = self.market
-        # Counted first, because vectorbt would reserve a record for every bar of every symbol.
-        *_, records = Broker(market, self.terms).trade(self.weights, self._orders)
         shared = len(market.symbols) > 1
         close = pd.DataFrame(market.bars.close, market.times, market.symbols)
         close = close if shared else close.iloc[:, 0]
@@ -165,7 +168,7 @@ class Performance:
             close, freq=year / market.bars_per_year, group_by=shared or None
         )
         cash = np.array([self.terms.cash])
-        return vbt.Portfolio(wrapper, close, records, np.empty(0, log_dt), cash, shared)
+        return vbt.Portfolio(wrapper, close, self._records(), np.empty(0, log_dt), cash, shared)
 
     @cached_property
     def trades(self) -> pd.DataFrame:
@@ -187,6 +190,10 @@ class Performance:
             }
         )
         return table.sort_values("exit_time", kind="stable", ignore_index=True)
+
+    def _records(self) -> np.ndarray:
+        # Counted first, because vectorbt would reserve a record for every bar of every symbol.
+        return Broker(self.market, self.terms).trade(self.weights, self._orders)[-1]
 
     def __repr__(self) -> str:
         figures = "return {total_return:.1%}, Sharpe {sharpe:.2f}, {trades} trades"

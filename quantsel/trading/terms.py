@@ -31,10 +31,12 @@ class Terms:
     min_hold
         Bars for which a new position is left as it is, unless a stop closes it.
     stop_loss
-        Close a position that has lost this share of its average fill price. The symbol then
-        stays flat until its target changes.
+        Close a position that has lost this share of its average fill price.
     take_profit
-        Close a position that has gained this share of its average fill price, likewise.
+        Close a position that has gained this share of its average fill price.
+    cooldown
+        Bars for which a symbol stays flat after either stop, unless its target first goes to
+        zero or changes side.
     cash
         Starting cash, shared by all symbols.
     """
@@ -46,6 +48,7 @@ class Terms:
     min_hold: Annotated[int, Field(ge=0, le=10**9)] = 0
     stop_loss: Annotated[float, Field(gt=0, lt=1)] | None = None
     take_profit: Annotated[float, Field(gt=0)] | None = None
+    cooldown: Annotated[int, Field(ge=0, le=10**9)] = 20
     cash: Annotated[float, Field(ge=1, le=1e15)] = 100_000.0
 
     def __post_init__(self) -> None:

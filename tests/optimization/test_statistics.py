@@ -11,6 +11,7 @@ from quantsel.optimization.statistics import (
     bootstrap,
     deflate,
     deflated_sharpe,
+    joint_moments,
     overfit_probability,
 )
 
@@ -71,10 +72,12 @@ def test_bootstrap_errors_match_theory(bars):
     rng = np.random.default_rng(0)
     market = rng.normal(0, 0.01, bars)
     returns = 0.6 * market + rng.normal(0, 0.008, bars)
-    found, fit = bootstrap(returns, market, 252), stats.linregress(market, returns)
+    found = bootstrap(joint_moments(returns, market, 0.6 * market), 252)
+    fit = stats.linregress(market, returns)
     assert found["beta"].value == pytest.approx(fit.slope)
     assert found["alpha"].value == pytest.approx(fit.intercept * 252)
     assert found["alpha"].error == pytest.approx(fit.intercept_stderr * 252, rel=0.25)
+    assert found["timing"].error == pytest.approx(0.008 / bars**0.5 * 252, rel=0.25)
     assert found["sharpe"].error == pytest.approx((252 / bars) ** 0.5, rel=0.25)
     assert found["difference"].error == pytest.approx((252 / bars * 0.8) ** 0.5, rel=0.25)
 
@@ -84,6 +87,7 @@ def test_intervals_cover_the_truth_when_returns_are_autocorrelated():
     covered = []
     for _ in range(100):
         returns = lfilter([0.01], [1, -0.5], rng.standard_t(5, 500))
-        low, high = bootstrap(returns, rng.normal(0, 0.01, 500), 252)["sharpe"].interval
+        market = rng.normal(0, 0.01, 500)
+        low, high = bootstrap(joint_moments(returns, market, market), 252)["sharpe"].interval
         covered.append(low < 0 < high)
     assert np.mean(covered) >= 0.9

@@ -65,16 +65,35 @@ def test_riding_the_market_is_no_edge(weight, seed):
     assert found.verdict == "no edge"
 
 
-def test_alpha_from_sizing_a_steady_rise_by_volatility_is_not_enough():
+def test_a_sharpe_ratio_raised_by_sizing_a_steady_rise_is_no_edge():
     found = []
     for seed in range(20):
-        prices = random_bars(1000, seed=seed, drift=0.002, clustering=0.3)
+        prices = random_bars(2000, seed=seed, drift=0.002, clustering=0.5)
         risk = prices["close"].pct_change().rolling(20).std()
         found.append(judge(prices, (0.005 / risk).clip(upper=1), terms=Terms(fees=0)))
-    by_alpha = [verdict for verdict in found if verdict.p_value < 0.025]
-    unproven = [verdict for verdict in by_alpha if verdict.difference_interval[0] < 0]
-    assert len(unproven) >= 3
-    assert {verdict.verdict for verdict in unproven} == {"inconclusive"}
+    assert sum(min(one.alpha_interval[0], one.difference_interval[0]) > 0 for one in found) >= 10
+    assert not any(one.verdict == "edge" for one in found)
+    assert any("steady trend" in one.reason for one in found)
+
+
+def test_staying_in_the_one_symbol_that_rises_is_no_edge():
+    rising, flat = random_bars(1500, drift=0.003), random_bars(1500, seed=1, volatility=0.03)
+    prices = pd.concat({"A": rising, "B": flat}, names=["symbol"]).swaplevel().sort_index()
+    weights = pd.DataFrame({"A": np.resize([0.9, 1.0], 1500), "B": 0.0}, rising.index)
+    found = judge(prices, weights, terms=Terms(fees=0))
+    assert min(found.alpha_interval[0], found.difference_interval[0]) > 0
+    assert found.verdict == "inconclusive"
+
+
+def test_an_edge_is_called_exactly_when_all_four_intervals_lie_above_zero():
+    verdicts = set()
+    for seed in range(30):
+        found = judge(PRICES, seer(PRICES, 0.17, seed))
+        names = ("sharpe", "difference", "alpha", "timing")
+        above = all(getattr(found, f"{name}_interval")[0] > 0 for name in names)
+        assert (found.verdict == "edge") == above == (found.p_value < 0.025)
+        verdicts.add(found.verdict)
+    assert {"edge", "inconclusive"} <= verdicts
 
 
 def test_being_long_at_random_in_rising_markets_is_seldom_an_edge():

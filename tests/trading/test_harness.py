@@ -11,11 +11,11 @@ from tests.markets import ragged_panel, random_bars
 FREE = Terms(fees=0)
 
 
-def ledger(prices, weights, fees, slippage, stop_loss=None, take_profit=None):
+def ledger(prices, weights, fees, slippage, stop_loss=None, take_profit=None, cooldown=0):
     """Plain bookkeeping for symbols that trade on every bar: equity by bar, and every fill."""
     cash, equity, fills = 100_000.0, [], []
     size, entry, served = (dict.fromkeys(weights, 0.0) for _ in range(3))
-    stopped = set()
+    stopped = {}  # symbol: the side that was closed, and the last bar to sit out
 
     def fill(time, symbol, amount, price):
         nonlocal cash
@@ -28,12 +28,29 @@ def ledger(prices, weights, fees, slippage, stop_loss=None, take_profit=None):
             entry[symbol] = (entry[symbol] * before + price * amount) / size[symbol]
         fills.append((time, symbol, amount, price))
 
-    for time, target in weights.shift(fill_value=0.0).iterrows():
+    def stop(row, time, symbol, open_, high, low):
+        if not size[symbol] or stop_loss is None:
+            return
+        long = size[symbol] > 0
+        floor = entry[symbol] * (1 - (stop_loss if long else take_profit))
+        ceiling = entry[symbol] * (1 + (take_profit if long else stop_loss))
+        if hits := [floor] * int(low <= floor) + [ceiling] * int(high >= ceiling):
+            gapped = not floor < open_ < ceiling
+            fill(time, symbol, -size[symbol], open_ if gapped else hits[0 if long else -1])
+            stopped[symbol] = 1 if long else -1, row + cooldown
+
+    for row, (time, target) in enumerate(weights.shift(fill_value=0.0).iterrows()):
         bar = {s: prices.loc[(time, s)] for s in size}
-        stopped = {s for s in stopped if target[s] == served[s]}
-        if any(target[s] != served[s] for s in size):
+        back = [s for s, (side, last) in stopped.items() if target[s] * side <= 0 or row > last]
+        for s in back:
+            del stopped[s]
+        due = back or any(target[s] != served[s] for s in size if s not in stopped)
+        for s in size:
+            stop(row, time, s, *[bar[s].open] * 3)
+        if due:
             worth = cash + sum(size[s] * bar[s].open for s in size)
-            goal = {s: target[s] * worth / bar[s].open for s in size if s not in stopped}
+            free = [s for s in size if s not in stopped or stopped[s][0] * target[s] < 0]
+            goal = {s: target[s] * worth / bar[s].open for s in free}
             for s in goal:
                 if (size[s] - goal[s]) * bar[s].open > 1e-3:
                     fill(time, s, goal[s] - size[s], bar[s].open)
@@ -44,16 +61,7 @@ def ledger(prices, weights, fees, slippage, stop_loss=None, take_profit=None):
                 fill(time, s, buys[s] * share, bar[s].open)
             served = dict(target)
         for s in size:
-            if not size[s] or stop_loss is None:
-                continue
-            long = size[s] > 0
-            floor = entry[s] * (1 - (stop_loss if long else take_profit))
-            ceiling = entry[s] * (1 + (take_profit if long else stop_loss))
-            hits = [floor] * int(bar[s].low <= floor) + [ceiling] * int(bar[s].high >= ceiling)
-            if hits:
-                gapped = not floor < bar[s].open < ceiling
-                fill(time, s, -size[s], bar[s].open if gapped else hits[0 if long else -1])
-                stopped.add(s)
+            stop(row, time, s, bar[s].open, bar[s].high, bar[s].low)
         equity.append(cash + sum(size[s] * bar[s].close for s in size))
     return np.array(equity), pd.DataFrame(fills, columns=["time", "symbol", "size", "price"])
 
@@ -86,7 +94,7 @@ CASES = {
 }
 
 
-@pytest.mark.parametrize("stops", [{}, {"stop_loss": 0.01, "take_profit": 0.015}])
+@pytest.mark.parametrize("stops", [{}, {"stop_loss": 0.01, "take_profit": 0.015, "cooldown": 6}])
 @pytest.mark.parametrize("case", CASES)
 def test_equity_and_fills_match_a_ledger(case, stops):
     prices = ragged_panel(150, len(CASES[case][0]), ragged=False, seed=3)
@@ -243,6 +251,31 @@ def test_stops_are_measured_from_the_fill_and_act_on_the_entry_bar():
 def test_a_gap_fills_beyond_the_stop_and_a_new_target_re_enters():
     found = orders(bars(100, 100, 80, 80, 80, 80), [1, 1, 1, 0, 1, 1], stop_loss=0.05)
     assert found == [(1, "B", 100), (2, "S", 80), (5, "B", 80)]
+
+
+@pytest.mark.parametrize(
+    ("terms", "back"),
+    [({}, 23), ({"cooldown": 0}, 3), ({"min_hold": 5}, 23), ({"rebalance": 8}, 25)],
+)
+def test_a_resized_target_sits_out_the_cooldown_after_a_stop(terms, back):
+    prices, weights = bars(100, 100, *[80] * 28), np.linspace(0.5, 0.9, 30)
+    found = orders(prices, weights, stop_loss=0.05, **terms)
+    assert found[:3] == [(1, "B", 100), (2, "S", 80), (back, "B", 80)]
+
+
+def test_buying_more_at_a_gap_does_not_dodge_the_stop():
+    prices = bars(100, 100, 90, 90)
+    assert orders(prices, [0.1, 1, 1, 1], stop_loss=0.05) == [(1, "B", 100), (2, "S", 90)]
+    assert orders(prices, [1, -1, -1, -1], stop_loss=0.05)[1:] == [(2, "S", 90), (2, "S", 90)]
+
+
+def test_holdings_are_vectorbts_asset_values_over_equity():
+    prices = ragged_panel(200)
+    weights = held_choices(prices, [[0.25] * 4, [0.5, 0, -0.2, 0.3]], seed=0)
+    result = evaluate(prices, weights, Terms(stop_loss=0.01))
+    values = result.portfolio.asset_value(group_by=False).fillna(0)
+    expected = values.div(result.portfolio.value(), axis=0)
+    np.testing.assert_allclose(result.holdings, expected, atol=1e-9)
 
 
 def test_a_band_skips_small_changes_and_restores_large_drifts():
