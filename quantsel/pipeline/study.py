@@ -24,7 +24,7 @@ from quantsel.result import RunResult, Window
 from quantsel.splits import Split
 from quantsel.trading import evaluate
 
-_BATCH_ROWS = 500_000  # training rows that one job may fit on at once
+_BATCH_ROWS = 500_000  # training rows in one job, which is some seconds of fitting
 _LIBRARIES = "arch numba numpy optuna pandas scikit_learn scipy shap ta ta_lib vectorbt xgboost"
 
 
@@ -81,8 +81,8 @@ def _run_windows(
         if recipe.strategy.builtin and not Space(recipe.search, recipe.strategy).axes:
             done.append(run_window(splits[0], table, recipe))
             recipe = replace(recipe, settled=done[0].window.search)
-            if recipe.selector is None:  # one fit each, which fills one core
-                size = max(1, min(8, _BATCH_ROWS // len(splits[-1].train)))
+            if recipe.selector is None:  # one fit on one core each: too little to be a job
+                size = max(1, _BATCH_ROWS // len(splits[-1].train))
         starts = range(len(done), len(splits), size)
         jobs = {f"window {start + 1}": splits[start : start + size] for start in starts}
         batches = pool.map(run_windows, jobs, table, recipe, description="Windows")

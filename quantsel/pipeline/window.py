@@ -3,11 +3,9 @@
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
-from multiprocessing.pool import ThreadPool
 from typing import Any
 
 import pandas as pd
-from joblib import cpu_count
 
 from quantsel.errors import DataError
 from quantsel.jobs import Executor
@@ -21,6 +19,7 @@ from quantsel.result import Basis, Window
 from quantsel.selection import BorutaShap
 from quantsel.splits import Split
 from quantsel.trading import Forecaster, Model, fit_model, target_weights, walk_forward_forecasts
+from quantsel.trading.model import in_threads
 
 MIN_ROWS = 100
 
@@ -93,11 +92,10 @@ def run_window(split: Split, table: Table, recipe: Recipe, map: Map = map) -> Ou
 
 def run_windows(splits: list[Split], table: Table, recipe: Recipe) -> list[Outcome]:
     """Run windows side by side in threads."""
-    if len(splits) == 1:
+    if len(splits) == 1:  # it may screen or search, which shows progress of its own
         return [run_window(splits[0], table, recipe)]
-    # Unlike an executor, this pool does not wait for running fits after Ctrl-C.
-    with ThreadPool(min(len(splits), cpu_count())) as threads:
-        return threads.map(partial(run_window, table=table, recipe=recipe), splits, 1)
+    work = partial(run_window, table=table, recipe=recipe)
+    return in_threads(work, splits, "Windows")
 
 
 def as_jobs(pool: Executor) -> Map:
@@ -117,8 +115,9 @@ def _apply(item: Any, function: Callable[..., Any]) -> Any:
 def _past(table: Table, rows: pd.Index, recipe: Recipe) -> _Past:
     labels, times = table.labels, times_of(rows)
     X = table.features.loc[times[0] : times[-1]]
-    # A row whose label is purged or unknown loses only the label: it can still be traded.
-    y, ends = (part.loc[rows].reindex(X.index) for part in (labels.values, labels.end_time))
+    y, ends = (part.loc[times[0] : times[-1]] for part in (labels.values, labels.end_time))
+    if len(rows) < len(X):  # a purged or unknown label is lost, but its row can still be traded
+        y, ends = (part.loc[rows].reindex(X.index) for part in (y, ends))
     period = f"the {len(rows)} training rows from {row_name(times[0])} to {row_name(times[-1])}"
     if len(rows) < MIN_ROWS:
         raise DataError(f"too few rows: {period} are under the {MIN_ROWS} that a run needs")

@@ -34,7 +34,9 @@ def widen(values: pd.Series) -> pd.DataFrame:
 def between(prices: pd.DataFrame, first: pd.Timestamp | None, last: pd.Timestamp) -> pd.DataFrame:
     """The rows from `first` (or the start) to `last`, both included."""
     times = times_of(prices.index)
-    return prices[(times <= last) & (first is None or times >= first)]
+    return prices.iloc[
+        0 if first is None else times.searchsorted(first) : times.searchsorted(last, "right")
+    ]
 
 
 def span(prices: pd.DataFrame, rows: pd.Index) -> pd.DataFrame:

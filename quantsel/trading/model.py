@@ -6,11 +6,11 @@ market that usually rises does not make every forecast bullish.
 """
 
 import json
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, replace
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 from zipfile import BadZipFile
 
 import numpy as np
@@ -25,6 +25,7 @@ from quantsel.trading.learners import XGBOOST, Boosted, Estimated, check_learner
 
 MIN_ROWS = 20
 _FILE = "model.json"
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -66,9 +67,13 @@ class Forecaster:
 
     def predict(self, X: pd.DataFrame) -> pd.Series:
         """Forecast each row. One whose features are all missing gets NaN."""
-        if missing := [name for name in self.features if name not in X]:
-            raise DataError(f"the model needs the feature {missing[0]!r}, which the table lacks")
-        values = _numbers(X[self.features])
+        if X.columns.tolist() != self.features:
+            if missing := [name for name in self.features if name not in X]:
+                raise DataError(
+                    f"the model needs the feature {missing[0]!r}, which the table lacks"
+                )
+            X = X[self.features]
+        values = _numbers(X)
         forecasts = self.learner.predict(values) if len(X) else np.empty(0)
         if self.volatility:
             forecasts = np.exp(self.volatility[0] + self.volatility[1] * forecasts)
@@ -162,7 +167,6 @@ def walk_forward_forecasts(
 
     `ends` holds the time at which each row's label becomes known.
     """
-    from joblib import cpu_count
 
     def forecast(split: Split) -> pd.Series:
         past = X.index.get_indexer(split.train)
@@ -176,19 +180,31 @@ def walk_forward_forecasts(
     # The warm-up would otherwise use up the first fold's training rows.
     start = X.notna().any(axis=1).to_numpy().argmax() if len(X) else 0
     splits = purged_folds(X.index[start:], folds=folds, end_time=ends)
-    parts = []
+    return pd.concat(in_threads(forecast, splits, "Forecasting"))
+
+
+def in_threads(fit: Callable[[Split], T], splits: list[Split], description: str) -> list[T]:
+    """Call `fit` on each split, one to a core."""
+    from joblib import cpu_count
+
+    results = []
     # Unlike an executor, this pool does not wait for running fits after Ctrl-C.
-    with step("Forecasting", folds) as advance, ThreadPool(min(folds, cpu_count())) as pool:
-        for part in pool.imap(forecast, splits):
-            parts.append(part)
+    with (
+        step(description, len(splits)) as advance,
+        ThreadPool(min(len(splits), cpu_count())) as pool,
+    ):
+        for result in pool.imap(fit, splits):
+            results.append(result)
             advance()
-    return pd.concat(parts)
+    return results
 
 
 def _numbers(table: pd.DataFrame, dtype: type = np.float32) -> np.ndarray:
     """The table as floats, with NaN for what is not finite."""
-    for name, kind in table.dtypes.items():
+    kinds = table.dtypes
+    for kind in kinds.unique():
         if not pd.api.types.is_numeric_dtype(kind):
+            name = kinds.index[kinds.tolist().index(kind)]
             raise DataError(f"a model needs numbers, but {name!r} holds {kind} values")
     with np.errstate(over="ignore"):
         values = np.array(table.to_numpy(dtype, na_value=np.nan), order="C")

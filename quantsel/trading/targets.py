@@ -75,10 +75,10 @@ class Inputs:
         if (absent := period.index.get_indexer(forecasts.index) < 0).any():
             row = row_name(forecasts.index[absent][0])
             raise DataError(f"there is a forecast for {row}, but no price")
-        start, end = times_of(period.index)[[0, -1]]
+        times = times_of(period.index)
         # Built-ins read no prices, so a long past would only slow every window down.
-        shown = period[["close"]] if strategy.builtin else between(prices, None, end)
-        tables = {name: widen(shown[name]) for name in shown}
+        shown = {"close": period["close"]} if strategy.builtin else between(prices, None, times[-1])
+        tables = {name: widen(values) for name, values in shown.items()}
         close = tables["close"]
         has_bar = close.notna().to_numpy()
 
@@ -92,7 +92,7 @@ class Inputs:
             pd.DataFrame(latest, close.index, close.columns),
             {name: table.ffill() for name, table in tables.items()},
             has_bar,
-            close.index.get_loc(start),
+            close.index.get_loc(times[0]),
         )
 
     def until(self, time: pd.Timestamp) -> "Inputs":
