@@ -102,7 +102,10 @@ def main(peer: str) -> None:
         "strategy": {"params": {"threshold": THRESHOLD, "smoothing": 1, "side": "long"}},
         "backtest": {"fees": FEES},
     }
-    searched = fixed | {"optimize": {"grid": {"threshold": GRID}}}
+    searched = fixed | {
+        "strategy": {"params": {"side": "long"}},
+        "optimize": {"grid": {"threshold": GRID}},
+    }
     ours = [best_time(partial(qs.run, config, prices=prices)) for config in (fixed, searched)]
     windows, features = len(ours[0][1].windows), len(ours[0][1].descriptions)
     print(f"{len(prices):,} daily bars, {features} features, {windows} windows")

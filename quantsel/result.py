@@ -54,9 +54,9 @@ class Window:
         What the selector found and where it ran; None when selection is switched off.
     features, basis
         The model's inputs, and which step of confirmed, tentative, all supplied them.
-    search, searched
-        The candidates tried and the winner, all in-sample. With every parameter fixed, only the
-        first window searches, and the others hold its result.
+    search
+        The candidates tried and the winner, all in-sample. A walk-forward whose parameters are all
+        fixed tries none.
     forecaster
         The model fitted on the whole training period.
     """
@@ -70,7 +70,6 @@ class Window:
     features: list[str]
     basis: Basis
     search: SearchResult
-    searched: bool
     forecaster: Forecaster
 
     @property
@@ -91,7 +90,7 @@ class Window:
             "basis": self.basis,
             "selected": self.features,
             "parameters": self.search.parameters,
-            "in_sample_sharpe": self.search.in_sample["sharpe"] if self.searched else None,
+            "in_sample_sharpe": self.search.in_sample.get("sharpe"),
             "device": self.device,
         }
 
@@ -117,7 +116,8 @@ class RunResult:
     judgement
         The verdict with its statistics, and the holdout's and buy-and-hold's performance.
     in_sample
-        The first window's winner on the forecasts that chose it. It flatters the strategy.
+        The first window's winner on the forecasts that chose it, which flatter it. None if
+        there was no search.
     all_features
         The same procedure without screening, over the test periods. None if it was not run.
     notes
@@ -138,7 +138,7 @@ class RunResult:
     forecasts: pd.Series
     weights: pd.Series
     judgement: Verdict
-    in_sample: Performance
+    in_sample: Performance | None
     all_features: Performance | None
     notes: tuple[str, ...]
     provenance: dict[str, Any]
@@ -241,7 +241,7 @@ class RunResult:
         figures = {HEADINGS[key]: one.metrics for key, one in self.performances.items()}
         lines = [
             f"{latest.basis_note} {shortlist(self.selected)}",
-            f"Parameters, chosen in-sample: {worded_parameters(self.parameters)}",
+            f"Parameters, fixed or chosen in-sample: {worded_parameters(self.parameters)}",
             *self.notes,
         ]
         if len(self.windows) > 1:

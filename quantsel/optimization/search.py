@@ -23,6 +23,7 @@ from quantsel.trading.harness import DEFAULT_TERMS, evaluate
 from quantsel.trading.terms import Terms
 
 DEFAULT_SEARCH = Search()
+FIGURES = ("sharpe", "total_return", "max_drawdown", "trades")
 OPTUNA_BATCH = 8  # trials drawn together, so that their model settings can be fitted side by side
 
 
@@ -40,7 +41,7 @@ class SearchResult:
         A row for each candidate: its searched parameters, then objective, score (the objective
         with its neighbours'), sharpe, total_return, max_drawdown, trades, eligible and chosen.
     weights, in_sample
-        The winner's target weights and metrics.
+        The winner's target weights and metrics; None and empty if nothing was tried.
     deflated_sharpe
         The probability that the winner's true Sharpe ratio beats the best that luck would give.
     overfit_probability
@@ -53,11 +54,17 @@ class SearchResult:
     parameters: dict[str, Any]
     searched: list[str]
     candidates: pd.DataFrame
-    weights: pd.Series
+    weights: pd.Series | None
     in_sample: dict[str, Any]
     deflated_sharpe: float
     overfit_probability: float
     note: str
+
+    @classmethod
+    def skipped(cls, parameters: dict[str, Any]) -> "SearchResult":
+        """Stand in for a search that had nothing to choose."""
+        columns = ["objective", "score", *FIGURES, "eligible", "chosen"]
+        return cls(parameters, [], pd.DataFrame(columns=columns), None, {}, np.nan, np.nan, "")
 
     @property
     def found(self) -> bool:
@@ -126,7 +133,7 @@ def optimize(
         )
     scorer.audit(tried[best])
 
-    shown = {name: figures[name] for name in ("sharpe", "total_return", "max_drawdown", "trades")}
+    shown = {name: figures[name] for name in FIGURES}
     marks = {"eligible": eligible, "chosen": np.arange(len(tried)) == best}
     results = pd.DataFrame({"objective": objective, "score": score, **shown, **marks})
     clashes = {name: f"{name}_result" for name in tried[0]}

@@ -66,7 +66,5 @@ def _returns(result: RunResult) -> pd.DataFrame:
 
 
 def _candidates(result: RunResult) -> pd.DataFrame:
-    tables = {
-        number: w.search.candidates for number, w in enumerate(result.windows, 1) if w.searched
-    }
+    tables = {number: window.search.candidates for number, window in enumerate(result.windows, 1)}
     return pd.concat(tables, names=["window"]).reset_index(0, allow_duplicates=True)

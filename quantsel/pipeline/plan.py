@@ -14,7 +14,7 @@ from quantsel.errors import ConfigError, DataError
 from quantsel.features import resolve_options
 from quantsel.jobs import executor
 from quantsel.labels import KINDS
-from quantsel.optimization import Search, SearchResult
+from quantsel.optimization import Search
 from quantsel.optimization.space import Space, model_params
 from quantsel.plugins import load_plugin, plugin_file, plugin_sources
 from quantsel.selection import BorutaShap
@@ -27,19 +27,17 @@ from quantsel.trading.builtin import find_strategy
 class Recipe:
     """All that one window needs beside its data.
 
-    `selector` is None for no selection. `settled` is an earlier window's search, if it had only
-    one candidate: repeating it would choose nothing.
+    `selector` is None for no selection, and `search` for no search.
     """
 
     selector: dict[str, Any] | None
     model: Model
     strategy: Strategy
     terms: Terms
-    search: Search
+    search: Search | None
     uniqueness: bool
     compare_all_features: bool
     seed: int
-    settled: SearchResult | None = None
 
 
 @dataclass(frozen=True)
@@ -69,13 +67,19 @@ class Plan:
         strategy = load_strategy(self.rule, params=config.strategy.params, kind=kind, panel=panel)
         search, model = Search(**config.optimize.options()), Model(**config.model.options())
         search.check(strategy)
-        model.with_params(model_params({a.name: a.values[0] for a in Space(search, strategy).axes}))
+        first = {axis.name: axis.values[0] for axis in Space(search, strategy).axes}
+        model.with_params(model_params(first))  # refuses a misspelt "model.NAME"
+        for name in first.keys() & (config.strategy.params or {}):
+            raise ConfigError(f"{name} is fixed in strategy.params, but searched in optimize.grid")
+        # With nothing to choose, a search still gives in-sample figures and audits a plugin. The
+        # figures alone are not worth its fits in every window.
+        idle = config.walk_forward and strategy.builtin and not first
         return Recipe(
             selector=config.selection.options() if config.selection else None,
             model=model,
             strategy=strategy,
             terms=Terms(**config.backtest.options()),
-            search=search,
+            search=None if idle else search,
             uniqueness=config.label.uniqueness,
             compare_all_features=config.compare_all_features,
             seed=config.seed,

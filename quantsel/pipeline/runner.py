@@ -13,6 +13,7 @@ from quantsel.config import Config, load_config
 from quantsel.config.sections import Data
 from quantsel.data import load_prices, price_files
 from quantsel.errors import ConfigError, DataError
+from quantsel.jobs import kept_results
 from quantsel.output import check_target
 from quantsel.panel import is_panel
 from quantsel.pipeline.folder import save_run
@@ -60,11 +61,12 @@ def run(
             prices, failures = _read_universe(config.data)
         else:
             prices = read_prices(config.data)
-    if config.universe:
-        universe = _run_universe(prices, plan, failures)
-        return universe if out is None else universe.save(out, overwrite)
-    result = run_prices(prices, plan)
-    return result if out is None else save_run(result, out, overwrite)
+    with kept_results():  # a failure to save must not lose the finished jobs
+        if config.universe:
+            universe = _run_universe(prices, plan, failures)
+            return universe if out is None else universe.save(out, overwrite)
+        result = run_prices(prices, plan)
+        return result if out is None else save_run(result, out, overwrite)
 
 
 def _run_universe(prices: pd.DataFrame, plan: Plan, failures: dict[str, str]) -> UniverseResult:

@@ -81,7 +81,7 @@ def signal(folder: str | Path, prices: Any = None) -> Signal:
         traded.index = history.index[-len(traded) :]
     except (OSError, ValueError) as error:
         raise DataError(f"{folder} is damaged: {str(error).splitlines()[0]}") from error
-    bars, notes = _extended(history, _newer(config, prices, folder))
+    bars, notes = _extended(history, newer_prices(config, prices, folder))
     start = pd.Timestamp(summary["windows"][-1]["test_start"])
     if times_of(bars.index)[-1] < start:
         raise DataError(
@@ -107,7 +107,8 @@ def signal(folder: str | Path, prices: Any = None) -> Signal:
     return Signal(history, summary["verdict"], tuple(notes))
 
 
-def _newer(config: Config, prices: Any, folder: Path) -> pd.DataFrame:
+def newer_prices(config: Config, prices: Any, folder: Path) -> pd.DataFrame:
+    """Load `prices` as the run loaded its own, or else read its source again."""
     data = config.data
     if prices is None:
         if data is None:

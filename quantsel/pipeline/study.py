@@ -2,7 +2,6 @@
 
 import hashlib
 import platform
-from dataclasses import replace
 from itertools import chain
 from typing import Any
 
@@ -15,7 +14,6 @@ from quantsel.jobs import executor
 from quantsel.jobs.identity import libraries
 from quantsel.labels import build_labels
 from quantsel.optimization import judge
-from quantsel.optimization.space import Space
 from quantsel.panel import is_panel, row_name, times_of
 from quantsel.pipeline.plan import Plan, Recipe, split_rows
 from quantsel.pipeline.window import Outcome, Table, as_jobs, run_window, run_windows
@@ -47,9 +45,10 @@ def run_prices(prices: pd.DataFrame, plan: Plan) -> RunResult:
     windows = tuple(outcome.window for outcome in outcomes)
     weights = pd.concat([outcome.weights for outcome in outcomes])
     unscreened = [o.all_features_weights for o in outcomes if o.all_features_weights is not None]
-    searches = [window.search for window in windows if window.searched]
+    searches = [window.search for window in windows] if recipe.search else []
     with step("Judging the unseen data"):
         judgement = judge(bars, weights, searches, recipe.terms)
+    in_sample = windows[0].search.weights
     settings = config.resolved()
     settings["strategy"]["name"] = settings["strategy"]["name"] or recipe.strategy.name
     return RunResult(
@@ -61,7 +60,7 @@ def run_prices(prices: pd.DataFrame, plan: Plan) -> RunResult:
         forecasts=pd.concat([outcome.forecasts for outcome in outcomes]),
         weights=weights,
         judgement=judgement,
-        in_sample=evaluate(bars, windows[0].search.weights, recipe.terms),
+        in_sample=None if in_sample is None else evaluate(bars, in_sample, recipe.terms),
         all_features=evaluate(bars, pd.concat(unscreened), recipe.terms) if unscreened else None,
         notes=(*notes, *_search_notes(windows)),
         provenance=provenance(prices, config.seed),
@@ -76,21 +75,16 @@ def _run_windows(
     with executor(**config.jobs.options()) as pool:
         if len(splits) == 1:
             return [run_window(splits[0], table, recipe, as_jobs(pool))]
-        done, size = [], 1
-        # A plugin is audited as part of each search, so its searches are never skipped.
-        if recipe.strategy.builtin and not Space(recipe.search, recipe.strategy).axes:
-            done.append(run_window(splits[0], table, recipe))
-            recipe = replace(recipe, settled=done[0].window.search)
-            if recipe.selector is None:  # one fit on one core each: too little to be a job
-                size = max(1, _BATCH_ROWS // len(splits[-1].train))
-        starts = range(len(done), len(splits), size)
+        size = 1
+        if recipe.selector is None and recipe.search is None:  # one fit is too little for a job
+            size = max(1, _BATCH_ROWS // len(splits[-1].train))
+        starts = range(0, len(splits), size)
         jobs = {f"window {start + 1}": splits[start : start + size] for start in starts}
         batches = pool.map(run_windows, jobs, table, recipe, description="Windows")
-        return [*done, *chain.from_iterable(batches.values())]
+        return list(chain.from_iterable(batches.values()))
 
 
 def _search_notes(windows: tuple[Window, ...]) -> list[str]:
-    windows = tuple(window for window in windows if window.searched)
     failed = [window for window in windows if not window.search.found]
     if len(windows) == 1 or not failed:
         return [window.search.note for window in failed]

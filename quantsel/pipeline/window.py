@@ -84,7 +84,6 @@ def run_window(split: Split, table: Table, recipe: Recipe, map: Map = map) -> Ou
         features=features,
         basis=basis,
         search=search,
-        searched=recipe.settled is None,
         forecaster=forecaster,
     )
     return Outcome(window, forecasts, weights, unscreened)
@@ -163,18 +162,20 @@ def _tune(
         "sample_weight": past.sample_weight,
         "seed": recipe.seed,
     }
-    forecast = partial(
-        _forecast, X, past.y, recipe.model, ends=past.ends, folds=recipe.search.folds, **shared
-    )
-    search = recipe.settled or optimize(
-        past.prices,
-        forecast,
-        recipe.strategy,
-        recipe.search,
-        terms=recipe.terms,
-        seed=recipe.seed,
-        map=map,
-    )
+    search = SearchResult.skipped(recipe.strategy.defaults)
+    if recipe.search is not None:
+        forecast = partial(
+            _forecast, X, past.y, recipe.model, ends=past.ends, folds=recipe.search.folds, **shared
+        )
+        search = optimize(
+            past.prices,
+            forecast,
+            recipe.strategy,
+            recipe.search,
+            terms=recipe.terms,
+            seed=recipe.seed,
+            map=map,
+        )
     with step("Fitting the model"):
         return search, fit_model(X, past.y, recipe.model.with_params(search.model_params), **shared)
 

@@ -236,10 +236,31 @@ def test_every_shipped_config_runs(file):
 
 
 @pytest.mark.parametrize("selection", [False, True])
-def test_fixed_parameters_skip_the_later_searches_and_change_no_weight(bars, quick, selection):
+def test_fixed_parameters_skip_the_searches_and_change_no_weight(bars, quick, selection, tmp_path):
     config = quick | WINDOWS | {"selection": selection}
     fixed = qs.run(config | {"strategy": {"params": {"target": 0.1, "smoothing": 1}}}, prices=bars)
     searched = qs.run(config | {"optimize": {"grid": {"target": [0.1]}}}, prices=bars)
     assert_series_equal(fixed.weights, searched.weights, check_exact=True)
-    assert [window.searched for window in fixed.windows] == [True, False, False]
-    assert (fixed.judgement.candidates, searched.judgement.candidates) == (1, 3)
+    assert (fixed.judgement.candidates, searched.judgement.candidates) == (0, 3)
+    assert "in_sample" in searched.summary().keys() - fixed.summary().keys()
+    folder = qs.save_run(fixed, tmp_path / "run").folder
+    assert_series_equal(
+        qs.signal(folder, bars).history["weight"], fixed.weights.loc[fixed.windows[-1].test_start :]
+    )
+
+
+def test_a_parameter_cannot_be_both_fixed_and_searched(bars, quick):
+    both = {"strategy": {"params": {"target": 0.1}}, "optimize": {"grid": {"target": [0.2, 0.3]}}}
+    with pytest.raises(qs.QuantselError, match=r"target is fixed in strategy\.params"):
+        qs.run(quick | both, prices=bars)
+
+
+def test_a_failure_to_save_loses_no_finished_window(bars, quick, monkeypatch, tmp_path):
+    def full(*_):
+        raise OSError("no space left")
+
+    monkeypatch.setattr("quantsel.pipeline.runner.save_run", full)
+    with pytest.raises(OSError, match="no space"):
+        qs.run(quick | WINDOWS, tmp_path / "run", prices=bars)
+    monkeypatch.setattr(window, "_select", full)
+    assert len(qs.run(quick | WINDOWS, prices=bars).windows) == 3
