@@ -7,7 +7,8 @@ one. Both sides fit the same XGBoost model to the same features on three years, 
 long at the next open while the forecast is above a threshold. The threshold is first fixed, then
 searched in each window. PyBroker is handed its features ready-made, skips its bootstrap, and scores
 its search on the rows that its model was fitted to, which saves it the four inner fits that
-quantsel makes. Times are the best of several warm runs, without imports.
+quantsel makes. With the threshold fixed, most of either side's time is the same XGBoost fits.
+Times are the best of several warm runs, without imports.
 """
 
 import argparse
