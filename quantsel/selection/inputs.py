@@ -8,6 +8,8 @@ from sklearn.utils import check_array, column_or_1d
 
 from quantsel.errors import DataError
 
+NEGLIGIBLE = 1e-12
+
 
 def as_frame(X: Any) -> pd.DataFrame:
     """View NumPy, pandas or Polars input as a DataFrame with unique column names."""
@@ -30,7 +32,8 @@ def as_column(values: Any, name: str, X: Any) -> np.ndarray:
     if values is None:
         raise DataError("BorutaShap requires y to be passed, but the target y is None")
     labelled = isinstance(values, pd.Series | pd.DataFrame)
-    column = np.asarray(values)
+    # NumPy would turn a missing label in a list of words into the word "nan".
+    column = np.asarray(values, object if isinstance(values, list | tuple) else None)
     if column.ndim != 1:
         column = column_or_1d(column, warn=True)
     if len(column) != len(X):
@@ -67,7 +70,7 @@ def usable_rows(labels: np.ndarray, weights: np.ndarray, minimum: int) -> np.nda
         )
     if labelled.any() and not weights[labelled].any():
         raise DataError("every sample_weight is zero")
-    rows = np.flatnonzero(labelled & (weights > 0))
+    rows = np.flatnonzero(labelled & (weights > NEGLIGIBLE * weights[labelled].max(initial=0)))
     if len(rows) < minimum:
         raise DataError(
             f"too few rows for the folds: {len(rows)} sample(s) have a label, "

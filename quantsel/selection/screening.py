@@ -7,13 +7,13 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier, is_regressor
-from sklearn.model_selection import check_cv
 
 from quantsel.errors import ConfigError, unknown
 from quantsel.selection.copies import merge_copies
 from quantsel.selection.engines.choice import build_engine, choose_engine
 from quantsel.selection.findings import Findings, collect_findings
 from quantsel.selection.inputs import usable_rows
+from quantsel.selection.ordering import read_timeline, split_index
 from quantsel.selection.resources import thread_count, thread_pool, threads_that_fit
 from quantsel.selection.rules.base import Problem, Rule
 from quantsel.selection.rules.classic import ClassicRule
@@ -22,7 +22,7 @@ from quantsel.selection.rules.zones import ZonesRule
 from quantsel.selection.settings import Settings
 from quantsel.selection.table import bin_table
 from quantsel.selection.target import Task, encode_target
-from quantsel.selection.timeline import Timeline, has_times, read_timeline
+from quantsel.selection.timeline import Timeline
 from quantsel.selection.trials import run_trials
 
 RULES: dict[str, type[Rule]] = {"holdout": HoldoutRule, "zones": ZonesRule, "classic": ClassicRule}
@@ -31,23 +31,28 @@ GPU_THREADS = 4  # each holds a forest's matrices on the card
 
 
 def screen(
-    frame: pd.DataFrame, labels: np.ndarray, weights: np.ndarray, settings: Settings, seed: int
+    frame: pd.DataFrame,
+    labels: np.ndarray,
+    weights: np.ndarray,
+    groups: np.ndarray | None,
+    settings: Settings,
+    seed: int,
 ) -> Findings:
     engine_name, device = choose_engine(settings)
     always_keep = _flag_columns(frame.columns, settings.always_keep)
     rows = usable_rows(labels, weights, MIN_ROWS)
     holdout = settings.method == "holdout"
-    if holdout and not has_times(frame.index):
+    # Rows at different times are different observations, however alike.
+    if holdout and (frame.index.has_duplicates or split_index(frame.index[:1])[0] is None):
         rows, weights = merge_copies(frame, labels, weights, rows)
-    timeline = read_timeline(
-        frame.index, rows, labels, settings.ordered, np.random.default_rng([seed, 2])
-    )
+    rng = np.random.default_rng([seed, 2])
+    timeline = read_timeline(frame, rows, labels, settings.ordered, rng, strict=holdout)
     target = encode_target(labels[timeline.rows], weights[timeline.rows], _task(settings), holdout)
     threads = thread_count(settings.n_jobs)
     if device == "cuda" and settings.n_jobs is None:
         threads = min(threads, GPU_THREADS)
     threads = threads_that_fit(threads, engine_name, len(rows), frame.shape[1], len(target.outputs))
-    splits = _own_splits(settings.cv, frame, labels, timeline)
+    splits = _own_splits(settings.cv, frame, labels, groups, timeline) if holdout else None
     with thread_pool(threads) as pool:
         table = bin_table(frame, timeline.rows, pool)
         columns = np.flatnonzero(table.faults == "")
@@ -61,9 +66,11 @@ def screen(
         return collect_findings(rule, rule.outcome(engine.stiff), tally, always_keep)
 
 
-def _flag_columns(names: pd.Index, wanted: Sequence[str | int]) -> np.ndarray:
+def _flag_columns(names: pd.Index, wanted: Sequence[str | int] | None) -> np.ndarray:
     flags = np.zeros(len(names), np.bool_)
-    for name in [wanted] if isinstance(wanted, str) else wanted:
+    for name in [wanted] if isinstance(wanted, str) else wanted if wanted is not None else ():
+        if isinstance(name, bool | np.bool_):
+            raise ConfigError("always_keep takes names or positions, not a mask")
         if name in names:
             flags[names.get_loc(name)] = True
         elif isinstance(name, Integral) and 0 <= name < len(names):
@@ -84,18 +91,23 @@ def _task(settings: Settings) -> Task:
 
 
 def _own_splits(
-    cv: Any, frame: pd.DataFrame, labels: np.ndarray, timeline: Timeline
+    cv: Any, frame: pd.DataFrame, labels: np.ndarray, groups: np.ndarray | None, timeline: Timeline
 ) -> list[tuple[np.ndarray, np.ndarray]] | None:
     """A caller's folds, as ascending positions on the timeline."""
     if isinstance(cv, Integral):
         return None
-    position = np.full(len(frame), -1)
-    position[timeline.rows] = np.arange(len(timeline.rows))
-    splits = []
-    for split in check_cv(cv).split(frame, labels):
-        train, test = (np.setdiff1d(position[rows], [-1]) for rows in split)
-        if len(test):
-            splits.append((train, test))
-    if not splits:
+    rows, position = timeline.rows, np.full(len(frame), -1)
+    position[rows] = np.arange(len(rows))
+    try:
+        if hasattr(cv, "split"):  # a splitter expects time order; a list means the caller's rows
+            found = list(
+                cv.split(frame.take(rows), labels[rows], None if groups is None else groups[rows])
+            )
+        else:
+            found = [(position[train], position[test]) for train, test in cv]
+    except (ValueError, TypeError, IndexError) as error:
+        raise ConfigError(f"cv could not split the rows: {error}") from error
+    splits = [(np.setdiff1d(train, [-1]), np.setdiff1d(test, [-1])) for train, test in found]
+    if not (splits := [split for split in splits if len(split[1])]):
         raise ConfigError("cv gave no fold with labelled test rows")
     return splits

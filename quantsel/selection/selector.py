@@ -41,8 +41,8 @@ class BorutaShap(SelectorMixin, BaseEstimator):
     cv
         The number of contiguous folds, or a scikit-learn splitter. Either is purged by the horizon.
     ordered
-        Whether the rows are in time order. By default they are, unless the index holds no times
-        and the rows are sorted by label.
+        Whether the rows are in time order. By default this is read from the index, or else from
+        the table: rows sorted by label are not.
     task
         "classification" or "regression". "auto" takes text, two values, or up to ten whole
         numbers as classes.
@@ -154,23 +154,32 @@ class BorutaShap(SelectorMixin, BaseEstimator):
         self.random_state = random_state
         self.verbose = verbose
 
-    def fit(self, X: Any, y: Any, sample_weight: Any = None) -> Self:
-        """Screen the columns of `X`, which may be a NumPy, pandas or Polars table."""
+    def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
+        """Screen the columns of `X`, which may be a NumPy, pandas or Polars table.
+
+        `groups` is passed on to a `cv` splitter that needs it.
+        """
         settings = self.check_settings()
         frame = as_frame(X)
         rows = X if isinstance(X, pd.DataFrame) else frame.index
         labels, weights = as_column(y, "y", rows), as_weights(sample_weight, rows)
+        groups = None if groups is None else as_column(groups, "groups", rows)
         validate_data(self, X if hasattr(X, "columns") else frame.to_numpy(), skip_check_array=True)
         seed = int(check_random_state(self.random_state).randint(2**31))
         with show_progress(bool(self.verbose)):
             self.evidence_, self._shap, target, self.horizon_ = screen(
-                frame, labels, weights, settings, seed
+                frame, labels, weights, groups, settings, seed
             )
         self._centre, self._classes = target.centre, target.classes
         self.engine_, self.device_ = choose_engine(settings)
         self.n_iter_ = len(self.evidence_.best_shadow)
         self._store_decisions(frame.columns)
         return self
+
+    def transform(self, X: Any) -> Any:
+        """Keep the selected columns."""
+        # scikit-learn would pass a Polars table through NumPy, and lose its column types.
+        return super().transform(X.to_pandas() if hasattr(X, "to_pandas") else X)
 
     def check_settings(self) -> Settings:
         """Raise the error that `fit` would for a bad option or a missing GPU, without any data."""

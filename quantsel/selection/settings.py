@@ -71,8 +71,8 @@ class Settings:
             raise ConfigError(f"perc must be above 0 and at most 100, not {self.perc!r}")
         if not isinstance(self.cluster_correlation, Real) or not 0 < self.cluster_correlation <= 1:
             raise ConfigError("cluster_correlation must be above 0 and at most 1")
-        if self.n_jobs == 0:
-            raise ConfigError("n_jobs cannot be 0; leave it out to use all cores")
+        if self.n_jobs == 0 or not isinstance(self.n_jobs, Integral | None):
+            raise ConfigError(f"n_jobs cannot be {self.n_jobs!r}; leave it out to use all cores")
         if (self.max_depth or 1) > MAX_DEPTH:
             raise ConfigError(f"max_depth is {self.max_depth}, and the limit is {MAX_DEPTH}")
         if isinstance(self.cv, Integral) and self.cv < 2:

@@ -35,8 +35,8 @@ def random_walk(seed, rows=1200, horizon=10, drift=0.0):
     return X[60:-horizon], price.diff(horizon).shift(-horizon)[60:-horizon]
 
 
-def fit(X, y, sample_weight=None, **options):
-    return BorutaShap(**{"random_state": 0, "n_jobs": 1} | options).fit(X, y, sample_weight)
+def fit(X, y, sample_weight=None, groups=None, **options):
+    return BorutaShap(**{"random_state": 0, "n_jobs": 1} | options).fit(X, y, sample_weight, groups)
 
 
 def binned(frame):

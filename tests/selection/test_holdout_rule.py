@@ -2,14 +2,14 @@ import numpy as np
 import pandas as pd
 import pytest
 from scipy.stats import false_discovery_control, norm
-from sklearn.datasets import load_iris
-from sklearn.model_selection import KFold, TimeSeriesSplit
+from sklearn.datasets import load_iris, make_classification
+from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
 
 from quantsel.errors import DataError
 from quantsel.selection.blocks import VERSIONS
+from quantsel.selection.ordering import read_timeline
 from quantsel.selection.rules.holdout import HoldoutRule
 from quantsel.selection.rules.significance import LuckiestScore
-from quantsel.selection.timeline import read_timeline
 from tests.selection.tables import fit, planted, random_walk, slow_series
 
 
@@ -52,6 +52,24 @@ def sorted_by_class(seed):
     return np.random.default_rng(seed).normal(size=(300, 10)), np.repeat([0, 1, 2], 100)
 
 
+def shuffled_by_the_caller(seed):
+    X, y = direction(seed)
+    rows = np.random.default_rng(seed).permutation(len(X))[:900]
+    return X.reset_index(drop=True).iloc[rows], y.reset_index(drop=True).iloc[rows]
+
+
+def rising_label(seed):
+    return random_walk(seed)[0].to_numpy(), np.arange(1130.0)
+
+
+def months_as_text(seed):
+    X, y = common_factor_panel(seed)
+    days = X.index.get_level_values("time").factorize(sort=True)[0]
+    months = pd.period_range("1950", periods=500, freq="M").astype(str)[days]
+    index = pd.MultiIndex.from_arrays([X.index.get_level_values(1), months], names=["id", "month"])
+    return X.set_axis(index), y.set_axis(index)
+
+
 def oversampled(seed):
     rng = np.random.default_rng(seed)
     rows = np.append(np.arange(300), rng.integers(0, 15, 270))
@@ -68,6 +86,9 @@ NOISE = {
     "heteroscedastic": noise_follows_feature,
     "wandering label": wandering_label,
     "sorted by class": sorted_by_class,
+    "shuffled": shuffled_by_the_caller,
+    "rising label": rising_label,
+    "months as text": months_as_text,
     "oversampled": oversampled,
 }
 
@@ -133,6 +154,41 @@ def test_finds_all_of_iris_unless_told_that_its_order_is_time():
     X, y = load_iris(return_X_y=True, as_frame=True)
     assert len(fit(X, y).confirmed_) == 4
     assert fit(X, y, ordered=True).confirmed_ == []
+
+
+def test_a_table_nearly_sorted_by_class_is_not_taken_for_a_series():
+    X, y = make_classification(
+        1000, 10, n_informative=4, n_redundant=0, shuffle=False, random_state=0
+    )
+    assert fit(X, y).confirmed_ == ["x0", "x1", "x2", "x3"]
+    X, y = load_iris(return_X_y=True)
+    y[10] = 1
+    assert len(fit(X, y).confirmed_) == 4
+
+
+def test_a_calendar_whose_shadow_also_predicts_hides_nothing():
+    for seed in range(5):
+        rng = np.random.default_rng(seed)
+        X = pd.DataFrame({"parity": np.arange(3000) % 2, "weak": rng.normal(size=3000)})
+        y = X["parity"] + 0.15 * X["weak"] + rng.normal(size=3000)
+        assert fit(X, y).confirmed_ == ["parity", "weak"]
+
+
+def test_a_panel_must_show_its_times_and_symbols():
+    X, y = common_factor_panel(0)
+    with pytest.raises(DataError, match=r"needs a \(time, symbol\) index"):
+        fit(X.droplevel("symbol"), y.droplevel("symbol"))
+    text = X.rename(lambda time: f"{time:%d/%m/%Y}", level="time")
+    with pytest.raises(DataError, match="no times that can be read"):
+        fit(text, y.to_numpy())
+
+
+def test_splitters_get_time_order_and_groups():
+    parts = {symbol: planted(seed, rows=400) for seed, symbol in enumerate("XYZ")}
+    X, y = (pd.concat({s: part[i] for s, part in parts.items()}) for i in (0, 1))
+    assert fit(X, y, cv=TimeSeriesSplit(3)).confirmed_ == ["a", "b"]
+    quarters = X.index.get_level_values(1).quarter
+    assert fit(X, y, cv=GroupKFold(4), n_trials=1, groups=quarters).confirmed_ == ["a", "b"]
 
 
 @pytest.mark.parametrize("method", ["holdout", "zones", "classic"])
@@ -253,7 +309,7 @@ def test_shuffled_folds_on_overlapping_labels_are_refused():
 def test_a_panel_is_shifted_by_date_within_each_symbol():
     index = pd.MultiIndex.from_product([pd.date_range("2020", periods=4), list("AB")]).delete(5)
     rows = np.arange(len(index))
-    timeline = read_timeline(index, rows, rows, None, np.random.default_rng(0))
+    timeline = read_timeline(pd.DataFrame(index=index), rows, rows, None, None, strict=True)
     # B has no bar on the third day, so A's stands in.
     assert timeline.shifted(1).tolist() == [2, 3, 4, 4, 5, 0, 1]
 

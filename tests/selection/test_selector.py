@@ -44,6 +44,26 @@ def test_numpy_pandas_and_polars_agree():
     assert fit(X.set_axis(range(8), axis=1), y).confirmed_ == [0, 1]
 
 
+def test_polars_keeps_its_column_types():
+    frame = pl.from_pandas(X.assign(side=np.where(y > 1, "up", "down")))
+    kept = fit(frame, y.to_numpy()).set_output(transform="polars").transform(frame)
+    assert kept.equals(frame["a", "b", "side"])
+
+
+def test_a_missing_word_in_a_list_of_labels_is_not_a_class():
+    words = [np.nan if row % 9 == 0 else ("up" if v > 1 else "down") for row, v in enumerate(y)]
+    assert fit(X, words).explanation().values.ndim == 2
+
+
+def test_steeply_decaying_weights_give_numbers():
+    assert fit(X, y, 0.9 ** np.arange(1500)[::-1]).summary()["p_value"].notna().all()
+
+
+def test_an_estimators_class_weights_name_the_callers_classes():
+    forest = RandomForestClassifier(5, max_depth=3, class_weight={"up": 3, "down": 1})
+    assert "a" in fit(X, np.where(y > 1, "up", "down"), estimator=forest, n_trials=2).confirmed_
+
+
 def test_nullable_and_object_columns_are_numbers():
     gappy = X.mask(X > 2)
     expected = fit(gappy, y).summary()
@@ -166,6 +186,8 @@ def test_a_horizon_too_long_for_the_rows_is_refused():
         ({"n_jobs": 0}, "n_jobs cannot be 0"),
         ({"max_depth": 99}, "the limit is 32"),
         ({"always_keep": ["decoy1"]}, "did you mean 'decoy_1'"),
+        ({"always_keep": [True] * 8}, "not a mask"),
+        ({"cv": "blocked"}, "cv could not split"),
         ({"method": "zones", "error_rate": "fdr"}, "needs method='holdout'"),
         ({"engine": "native", "device": "cuda"}, "runs on the CPU"),
         ({"engine": "native", "estimator": RandomForestClassifier()}, "its own engine"),

@@ -43,6 +43,9 @@ class EstimatorEngine:
             seen, labels = np.unique(labels, return_inverse=True)  # a fold may lack a rare class
             if len(seen) < 2:
                 return self._nothing
+            if isinstance(by_class := model.get_params().get("class_weight"), dict):
+                names = np.asarray(target.classes)[seen]
+                model.set_params(class_weight=dict(enumerate(by_class.get(n, 1) for n in names)))
         weights = {"sample_weight": target.weights[train.rows]} if self.weighted else {}
         model.fit(gather(self.values, train), labels, **weights)
         try:

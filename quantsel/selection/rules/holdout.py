@@ -33,6 +33,7 @@ from quantsel.selection.shadows import View, shifted_view
 from quantsel.selection.tally import LABEL_SQUARE, Reading
 
 TRIALS, TREES, DEPTH, MIN_LEAF = 10, 32, 5, 10
+BEYOND_DOUBT = 0.1
 
 
 class HoldoutRule(Rule):
@@ -146,7 +147,8 @@ class HoldoutRule(Rule):
             luckiest = LuckiestScore(self.gains)
             scores = scores - luckiest.handicap
             adjusted = luckiest.p_values(scores)
-            confirmed = (adjusted <= alpha) & beats_shadows
+            # A shadow can predict too, as when a weekday is shifted by whole weeks.
+            confirmed = (adjusted <= alpha) & (beats_shadows | (adjusted <= alpha * BEYOND_DOUBT))
             threshold = luckiest.threshold(alpha)
         tentative = beats_shadows | (adjusted <= alpha)
         decisions = np.select([confirmed, tentative], [CONFIRMED, TENTATIVE], REJECTED)
