@@ -81,8 +81,8 @@ def new_file(target: str | Path, overwrite: bool = False) -> Iterator[Path]:
         (staging / target.name).replace(target)
 
 
-def read_summary(folder: str | Path) -> dict[str, Any]:
-    """A finished single run's summary, if this version understands its format."""
+def read_summary(folder: str | Path, *kinds: str) -> dict[str, Any]:
+    """The summary of a finished folder of one of these kinds: by default, of a single run."""
     file = Path(folder) / SUMMARY
     if not file.is_file():
         fault = f"it has no {SUMMARY}" if Path(folder).is_dir() else "there is no such folder"
@@ -96,8 +96,9 @@ def read_summary(folder: str | Path) -> dict[str, Any]:
         raise DataError(
             f"{folder} has format version {version}, but this quantsel reads {FORMAT_VERSION}"
         )
-    if "kind" in summary:
-        raise DataError(f"{folder} holds a {summary['kind']}, not a single run with a model")
+    kind, kinds = summary.setdefault("kind", "run"), kinds or ("run",)
+    if kind not in kinds:
+        raise DataError(f"{folder} holds a {kind}, not a {' or a '.join(kinds)}")
     return summary
 
 

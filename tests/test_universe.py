@@ -2,6 +2,7 @@ import json
 import signal
 import subprocess
 import sys
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
@@ -11,7 +12,9 @@ from scipy.stats import binom
 
 import quantsel as qs
 from quantsel.errors import DataError
-from quantsel.universe import _discount_verdicts, across_symbols
+from quantsel.universe import across_symbols, universe_signal
+from quantsel.universe.statistics import discount_verdicts
+from quantsel.universe.study import _folder_names
 from tests.markets import random_bars
 
 TABLES = ("features.csv", "symbols.csv", "selection.csv", "returns.csv", "trades.csv")
@@ -83,16 +86,52 @@ def test_bad_symbols_are_reported_and_the_rest_finish(local):
 
 def test_the_folder_is_plain_files(local):
     names = {file.name for file in local.folder.iterdir()}
-    assert names == {*TABLES, "report.html", "summary.json", "config.yaml", "manifest.json"}
+    assert names == {
+        *TABLES,
+        "report.html",
+        "summary.json",
+        "config.yaml",
+        "manifest.json",
+        "symbols",
+    }
     summary = json.loads((local.folder / "summary.json").read_text())
     assert (summary["selected"], summary["failures"]) == (local.selected, local.failures)
     assert "\n'=D," in (local.folder / "symbols.csv").read_text()
 
 
-def test_a_symbol_gets_what_it_would_alone(local, config, tmp_path):
-    alone = qs.run(config | {"universe": False, "data": {"path": str(tmp_path / "prices/B.csv")}})
+def test_a_symbol_gets_what_it_would_alone(local):
+    alone = qs.run(local.folder / "symbols/B/config.yaml")
+    assert alone.prices.index.nlevels == 1
     np.testing.assert_array_equal(local.returns["B"].dropna(), alone.returns)
     pd.testing.assert_frame_equal(local.selection.loc["B"], alone.selection)
+
+
+def test_each_symbol_has_a_signal_from_its_own_model(local):
+    found = universe_signal(local.folder)
+    assert found.notes == ()
+    assert found.current.droplevel(0)["verdict"].to_dict() == local.symbols["verdict"].to_dict()
+    traded = pd.read_csv(local.folder / "symbols/_D/weights.csv")["weight"]
+    np.testing.assert_allclose(found.history.xs("=D", level=1)["weight"], traded)
+    np.testing.assert_allclose(qs.signal(local.folder / "symbols/_D").history["weight"], traded)
+
+    some = {name: local.folder.parent / f"prices/{name}.csv" for name in "AB"}
+    found = universe_signal(local.folder, some)
+    assert found.current.index.unique(1).tolist() == ["A", "B"]
+    assert "C has no signal: the newer prices lack it" in found.notes
+    with pytest.raises(DataError, match="use its own run"):
+        universe_signal(local.folder, some["A"])
+
+
+def test_any_symbols_get_folders_of_their_own():
+    symbols = ["BRK.B", "..", "BTC/USD", "BTC:USD", "btc_usd", "x" * 300, ""]
+    expected = ["BRK.B", "__", "BTC_USD", "BTC_USD_", "btc_usd__", "x" * 60, "_"]
+    assert _folder_names(symbols) == expected
+
+
+def test_a_cell_shows_the_findings_with_names_as_text(local):
+    cell = replace(local, failures={"<i>": "<b>"})._repr_html_()
+    assert "swing" in cell
+    assert "&lt;i&gt; failed: &lt;b&gt;" in cell
 
 
 def test_a_universe_in_which_all_fail_is_an_error(config):
@@ -188,7 +227,7 @@ def test_the_error_rate_holds_however_symbols_move_together(correlation):
 def test_an_edge_must_outlast_the_number_of_symbols_tried():
     p_values = [0.0001, 0.004, *[0.5] * 18]
     verdicts = ["edge", "edge", *["no edge"] * 18]
-    table = _discount_verdicts(
+    table = discount_verdicts(
         pd.DataFrame({"p_value": p_values, "verdict": verdicts, "reason": ""})
     )
     assert table["verdict"].tolist() == ["edge", "inconclusive", *verdicts[2:]]

@@ -17,7 +17,7 @@ def read_runs(folders: Sequence[Path]) -> dict[str, dict[str, Any]]:
     distinct = len({folder.name for folder in folders}) == len(folders)
     runs = {}
     for folder in folders:
-        summary = read_summary(folder)
+        summary = read_summary(folder, "run", "universe")
         name = folder.name if distinct and folder.name else str(folder)
         runs[name] = summary | {"config": read_yaml(folder / CONFIG)}
     return runs
@@ -25,21 +25,10 @@ def read_runs(folders: Sequence[Path]) -> dict[str, dict[str, Any]]:
 
 def side_by_side(runs: Mapping[str, dict[str, Any]]) -> pd.DataFrame:
     """A column for each run: its holdout, its choices, and the settings that differ."""
-    figures = figures_table({name: run["holdout"] for name, run in runs.items()})
-    choices = pd.DataFrame(
-        {
-            name: {
-                "Buy-and-hold Sharpe": f"{run['benchmark']['sharpe']:.2f}",
-                "Verdict": run["verdict"],
-                "Features": f"{len(run['selected'])} ({run['basis']})",
-                "Parameters": worded_parameters(run["parameters"]),
-            }
-            for name, run in runs.items()
-        }
-    )
+    findings = pd.concat({name: pd.Series(_findings(run)) for name, run in runs.items()}, axis=1)
     settings = pd.DataFrame({name: _flat(run["config"]) for name, run in runs.items()})
     differing = settings[settings.nunique(axis=1, dropna=False) > 1]
-    return pd.concat([figures, choices, differing]).rename_axis("Holdout")
+    return pd.concat([findings, differing]).rename_axis("Holdout")
 
 
 def cautions(runs: Mapping[str, dict[str, Any]]) -> list[str]:
@@ -47,11 +36,38 @@ def cautions(runs: Mapping[str, dict[str, Any]]) -> list[str]:
     notes = []
     if len({run["data_sha256"] for run in runs.values()}) > 1:
         notes.append("The runs used different prices.")
-    if len({(run["holdout"]["start"], run["holdout"]["end"]) for run in runs.values()}) > 1:
+    if len(set(map(_period, runs.values()))) > 1:
         notes.append("The holdouts cover different periods.")
     if len(runs) > 1:
         notes.append("Picking the best run by its holdout is a search that no verdict allows for.")
     return notes
+
+
+def _findings(run: dict[str, Any]) -> dict[str, str]:
+    if run["kind"] == "universe":
+        symbols = pd.DataFrame(run["symbols"].values())
+        return {
+            "From": _period(run)[0][:10],
+            "To": _period(run)[1][:10],
+            "Verdict": run["verdict"],
+            "Symbols": f"{len(symbols)}, {len(run['failures'])} failed",
+            "Symbols with an edge": str(symbols["verdict"].eq("edge").sum()),
+            "Mean Sharpe ratio": f"{symbols['sharpe'].mean():.2f}",
+            "Mean buy-and-hold Sharpe": f"{symbols['benchmark_sharpe'].mean():.2f}",
+            "Features": f"{len(run['selected'])} (hold)",
+        }
+    return {
+        **figures_table({"holdout": run["holdout"]})["holdout"],
+        "Buy-and-hold Sharpe": f"{run['benchmark']['sharpe']:.2f}",
+        "Verdict": run["verdict"],
+        "Features": f"{len(run['selected'])} ({run['basis']})",
+        "Parameters": worded_parameters(run["parameters"]),
+    }
+
+
+def _period(run: dict[str, Any]) -> tuple[str, str]:
+    holdouts = run["symbols"].values() if run["kind"] == "universe" else [run["holdout"]]
+    return min(one["start"] for one in holdouts), max(one["end"] for one in holdouts)
 
 
 def _flat(config: dict[str, Any]) -> dict[str, str]:

@@ -5,21 +5,27 @@ Each yields `(name, result, error)` as jobs finish, in any order.
 
 from __future__ import annotations
 
+import multiprocessing
 import os
 import pickle
 import signal
+import sys
 import traceback
 import warnings
-from collections import Counter
+from collections import Counter, deque
 from collections.abc import Callable, Iterator, Mapping
 from concurrent.futures import BrokenExecutor
+from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
+from multiprocessing import resource_tracker
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import numpy as np
+import psutil
 from joblib import Parallel, cpu_count, delayed, parallel_config
+from joblib.externals.loky.backend import resource_tracker as loky_tracker
 
 from quantsel.errors import ConfigError, PluginError, ResourceError
 from quantsel.jobs.identity import pack, platform
@@ -55,9 +61,10 @@ def run_in_processes(task: Task, items: Mapping[str, object], workers: int) -> I
     deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
     with parallel_config("loky", inner_max_num_threads=threads, **deaf):
         parallel = Parallel(workers, return_as="generator_unordered", batch_size=1)
-    finished = parallel(
-        delayed(_run_packed)(parcel, _parcel(job), threads) for job in items.items()
-    )
+    with _interrupts_held():
+        finished = parallel(
+            delayed(_run_packed)(parcel, _parcel(job), threads) for job in items.items()
+        )
     try:
         for outcome in finished:
             yield pickle.loads(outcome)
@@ -66,9 +73,29 @@ def run_in_processes(task: Task, items: Mapping[str, object], workers: int) -> I
             "a worker process died, most likely for lack of memory; "
             "lower jobs.workers and run again to resume"
         ) from error
+    except GeneratorExit:
+        # Closing `finished` races with loky's dispatch thread, but loky copes with dead workers.
+        for process in multiprocessing.active_children():
+            if process.name.startswith("LokyProcess"):
+                psutil.Process(process.pid).kill()
+        with suppress(BrokenExecutor):
+            deque(finished, maxlen=0)
+        raise
+
+
+@contextmanager
+def _interrupts_held() -> Iterator[None]:
+    """Put off Ctrl-C. Processes started inside inherit that, and so are deaf while they import."""
+    if sys.platform == "win32":
+        yield
+        return
+    for tracker in (resource_tracker, loky_tracker):
+        tracker.ensure_running()  # starting one lifts the hold
+    held = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
+    try:
+        yield
     finally:
-        with warnings.catch_warnings(action="ignore"):  # joblib regrets the jobs that it cancels
-            finished.close()
+        signal.pthread_sigmask(signal.SIG_SETMASK, held)
 
 
 def connect(address: str) -> Client:

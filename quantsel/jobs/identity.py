@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import hashlib
+import os
 import site
 import sys
 import sysconfig
@@ -17,7 +18,7 @@ import cloudpickle
 import pandas as pd
 
 _PACKAGE = Path(__file__).parents[1]
-_NOT_THE_USERS = (
+NOT_THE_USERS = (
     str(_PACKAGE),
     sysconfig.get_path("stdlib"),
     site.getusersitepackages(),
@@ -59,6 +60,7 @@ def digest(value: object) -> str:
         pickler.dump(value)
     # A plugin may import its neighbours only once it runs.
     hasher.update(_sources(pickler.folders).encode())
+    hasher.update(repr([(name, os.environ[name]) for name in sorted(pickler.variables)]).encode())
     return hasher.hexdigest()
 
 
@@ -74,6 +76,7 @@ class _StablePickler(cloudpickle.Pickler):
     def __init__(self, file: object) -> None:
         super().__init__(file)
         self.folders: set[Path] = set()
+        self.variables: set[str] = set()  # of the environment, if the user's code names them
 
     def persistent_id(self, value: object) -> object:
         if type(value) is str:
@@ -86,8 +89,9 @@ class _StablePickler(cloudpickle.Pickler):
             rows = hashlib.sha256(pd.util.hash_pandas_object(value).to_numpy()).digest()
             kinds = [*value.dtypes, *getattr(value.index, "dtypes", [value.index.dtype])]
             return [rows, list(value), list(map(repr, kinds)), list(value.index.names), value.attrs]
-        if isinstance(value, CodeType) and _is_users(value.co_filename):
+        if isinstance(value, CodeType) and is_users(value.co_filename):
             self.folders.add(Path(value.co_filename).parent)
+            self.variables |= os.environ.keys() & {c for c in value.co_consts if type(c) is str}
         return None
 
 
@@ -115,12 +119,13 @@ def _user_modules() -> dict[str, ModuleType]:
         for name, module in sys.modules.copy().items()
         if type(module) is ModuleType
         and vars(module).get("__name__") == name
-        and _is_users(vars(module).get("__file__") or "")
+        and is_users(vars(module).get("__file__") or "")
     }
 
 
-def _is_users(file: str) -> bool:
-    return file.endswith(".py") and not file.startswith(_NOT_THE_USERS)
+def is_users(file: str) -> bool:
+    """Whether a source file is the user's own, as against a library's or ours."""
+    return file.endswith(".py") and not file.startswith(NOT_THE_USERS)
 
 
 def _sources(folders: Iterable[Path]) -> str:

@@ -17,7 +17,8 @@ from quantsel.errors import ConfigError, QuantselError
 from quantsel.jobs import backends
 from quantsel.jobs.backends import Outcome, Task
 from quantsel.jobs.identity import digest, environment
-from quantsel.jobs.store import Store
+from quantsel.jobs.reads import watched
+from quantsel.jobs.store import kept_results
 from quantsel.progress import step
 
 if TYPE_CHECKING:
@@ -66,6 +67,7 @@ class Executor:
         self, workers: int | None, address: str | None, resume: bool, stack: ExitStack
     ) -> None:
         self._workers, self._address, self._resume, self._stack = workers, address, resume, stack
+        self._store = stack.enter_context(kept_results())
 
     def map(
         self,
@@ -121,10 +123,13 @@ class Executor:
                 del pending[name]
                 advance()
                 yield name, result, None
+            if keys:
+                task = (watched, (task[0], *task[1]))
             with closing(self._run(task, pending)) as outcomes:
                 for name, result, error in outcomes:
                     if error is None and keys:
-                        self._store.save(keys[name], result)
+                        result, stamps = result
+                        self._store.save(keys[name], result, stamps)
                     advance()
                     yield name, result, error
 
@@ -160,12 +165,6 @@ class Executor:
     @cached_property
     def _environment(self) -> str:
         return environment()
-
-    @cached_property
-    def _store(self) -> Store:
-        store = Store()
-        self._stack.push(lambda failed, *_: None if failed else store.release())
-        return store
 
     @cached_property
     def _client(self) -> Client:

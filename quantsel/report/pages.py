@@ -8,7 +8,6 @@ from importlib.resources import files
 from inspect import getmembers, isfunction
 from typing import TYPE_CHECKING, Any
 
-import pandas as pd
 from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from quantsel.output import yaml_text
@@ -21,9 +20,12 @@ from quantsel.selection.plots import clusters_chart, history_chart, importance_c
 if TYPE_CHECKING:
     from quantsel.result import RunResult
     from quantsel.selection.evidence import Evidence
+    from quantsel.universe import UniverseResult
 
 MOST_FEATURES = 2000
 MOST_TRADES = 200
+# Read as a file, because `plotly.offline.get_plotlyjs` imports IPython on the way.
+LIBRARY = files("plotly") / "package_data" / "plotly.min.js"
 
 
 def render_report(result: RunResult) -> str:
@@ -32,9 +34,11 @@ def render_report(result: RunResult) -> str:
     objective = result.config["optimize"]["objective"].capitalize()
     surface, profiles = search_charts(window.search, objective)
     stability = result.stability.rename(columns=formats.moment)
+    symbol = result.provenance.get("universe_symbol")
     return _render(
         "run.html",
-        title=_subject(result),
+        in_universe=symbol is not None,
+        title=symbol or _subject(result),
         result=result,
         window=window,
         curves={CURVES[key][0]: value.metrics for key, value in result.performances.items()},
@@ -55,21 +59,15 @@ def render_selection(evidence: Evidence, *, title: str, notes: Sequence[str] = (
     return _render("selection.html", title=title, notes=notes, screen=_screen(evidence, {}))
 
 
-def render_universe(
-    summary: Mapping[str, Any],
-    features: pd.DataFrame,
-    statuses: pd.DataFrame,
-    config: Mapping[str, Any],
-) -> str:
-    """The page of a universe. `statuses` has a row a feature and a column a symbol."""
+def render_universe(result: UniverseResult) -> str:
+    """The page of a universe, which links to its symbols' own."""
+    statuses = result.selection["status"].unstack("symbol").reindex(result.features.index)
     return _render(
         "universe.html",
-        title=f"Universe of {formats.plural(len(summary['symbols']), 'symbol')}",
-        summary=summary,
-        features=features,
-        feature_rows=features.head(MOST_FEATURES).reset_index().to_dict("records"),
+        title=f"Universe of {formats.plural(len(result.symbols), 'symbol')}",
+        result=result,
+        feature_rows=result.features.head(MOST_FEATURES).reset_index().to_dict("records"),
         statuses=None if statuses.empty else status_chart(statuses),
-        config=config,
     )
 
 
@@ -102,8 +100,10 @@ def _subject(result: RunResult) -> str:
     return formats.short_name(source[0] if isinstance(source, list) else source) or "Backtest"
 
 
-def _render(template: str, **values: Any) -> str:
-    return _environment().get_template(template).render(values)
+def _render(template: str, in_universe: bool = False, **values: Any) -> str:
+    # The chart library is 5 MB, so the pages of a universe's symbols share one copy beside them.
+    plotly = None if in_universe else LIBRARY.read_text(encoding="utf-8")
+    return _environment().get_template(template).render(values, plotly=plotly)
 
 
 @cache
@@ -118,7 +118,4 @@ def _environment() -> Environment:
     environment.filters |= dict(getmembers(formats, isfunction), yaml_text=yaml_text)
     # Charts are embedded as JavaScript, where NaN is a number like any other.
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
-    # Read as a file, because `plotly.offline.get_plotlyjs` imports IPython on the way.
-    library = files("plotly") / "package_data" / "plotly.min.js"
-    environment.globals["plotly"] = library.read_text(encoding="utf-8")
     return environment

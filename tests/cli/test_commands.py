@@ -102,7 +102,11 @@ def test_a_universe_prints_its_symbols_and_its_failures():
     Path("all/BAD.csv").write_text("date,close\n")
     printed = call("run c.yaml --set data.path=all --set universe=true --out u").stdout
     assert all(words in printed for words in ("AAA", "BBB", "BAD failed"))
-    assert "holds a universe" in call("signal u", 1).stderr
+    weights = json.loads(call("signal u --json").stdout)["weights"]
+    assert [row["symbol"] for row in weights] == ["AAA", "BBB"]
+    assert f"{weights[1]['weight']:.3g}" in call("signal u/symbols/BBB").stdout
+    table = call("compare u u/symbols/AAA").stdout
+    assert all(words in table for words in ("2, 1 failed", "Total return", "universe"))
 
 
 def test_features_lists_and_exports():

@@ -1,17 +1,19 @@
 import os
+import py_compile
 import signal
 import socket
 import subprocess
 import sys
 import threading
 import time
+from contextlib import suppress
 
 import joblib
 import psutil
 import pytest
 
 from quantsel.errors import ConfigError, DataError, PluginError, ResourceError
-from quantsel.jobs import backends, executor, pool
+from quantsel.jobs import backends, executor, kept_results, pool
 from quantsel.jobs import store as store_module
 from quantsel.plugins import load_plugin
 
@@ -79,6 +81,7 @@ def test_failures_are_reported_while_the_rest_finish(place):
     assert failures["b"].startswith("ZeroDivisionError: ")
 
 
+@pytest.mark.filterwarnings("error::pytest.PytestUnhandledThreadExceptionWarning")
 def test_map_raises_a_failure_as_it_was_raised(place):
     with pytest.raises(DataError, match="too few"), executor(**place) as jobs:
         jobs.map(picky, {"a": 1, "c": 3})
@@ -137,6 +140,62 @@ def test_other_arguments_never_reuse_a_result(tmp_path):
         assert jobs.map(scale, ITEMS | {"a": 5}, 10)["a"] == 50
 
 
+def test_results_outlast_a_failure_to_save_them(tmp_path, store):
+    def run(save):
+        with kept_results():
+            with executor() as jobs:
+                results = jobs.map(logged, ITEMS, 10, tmp_path / "log")
+            return save(results)
+
+    with pytest.raises(FileNotFoundError):
+        run(lambda results: (tmp_path / "none/out").write_text(str(results)))
+    assert run(dict) == {"c": 30, "a": 10, "b": 20}
+    assert (tmp_path / "log").read_text() == "312"
+    assert not list(store.iterdir())
+
+
+def test_a_file_that_a_job_reads_for_itself_is_part_of_its_input(place, tmp_path):
+    def job(item):
+        return item * int((tmp_path / "factor").read_text()), time.time_ns()
+
+    def run():
+        with suppress(KeyboardInterrupt), executor(**place) as jobs:
+            result = jobs.map(job, ITEMS)["a"]
+            raise KeyboardInterrupt
+        return result
+
+    (tmp_path / "factor").write_text("7")
+    assert run() == run()
+    (tmp_path / "factor").write_text("11")
+    assert run()[0] == 11
+
+
+def test_a_module_that_a_job_imports_late_is_part_of_its_input(tmp_path, monkeypatch):
+    def job(item):
+        return __import__("late_helper").FACTOR * item
+
+    monkeypatch.syspath_prepend(tmp_path)
+    (tmp_path / "late_helper.py").write_text("FACTOR = 7")
+    py_compile.compile(tmp_path / "late_helper.py")
+    interrupted(job, ITEMS)
+    del sys.modules["late_helper"]
+    (tmp_path / "late_helper.py").write_text("FACTOR = 11")
+    with executor() as jobs:
+        assert jobs.map(job, ITEMS)["a"] == 11
+    del sys.modules["late_helper"]
+
+
+def test_an_environment_variable_that_a_job_names_is_part_of_its_input(monkeypatch):
+    def job(item):
+        return item * int(os.environ["MY_FACTOR"])
+
+    monkeypatch.setenv("MY_FACTOR", "7")
+    interrupted(job, ITEMS)
+    monkeypatch.setenv("MY_FACTOR", "11")
+    with executor() as jobs:
+        assert jobs.map(job, ITEMS)["a"] == 11
+
+
 def test_resume_can_be_switched_off(store):
     interrupted(scale, ITEMS, 10, resume=False)
     assert not store.exists()
@@ -161,11 +220,9 @@ def test_abandoned_results_are_bounded_in_age_and_size(store, monkeypatch):
     for name, days in {"new": 0, "older": 1, "ancient": 30}.items():
         (store / name).write_bytes(b"x" * 10)
         os.utime(store / name, (time.time() - days * 86400,) * 2)
-    store_module.Store()
-    assert {file.name for file in store.iterdir()} == {"new", "older"}
+    assert {file.name for file in store_module.Store().folder.iterdir()} == {"new", "older"}
     monkeypatch.setattr(store_module, "KEEP_BYTES", 15)
-    store_module.Store()
-    assert {file.name for file in store.iterdir()} == {"new"}
+    assert {file.name for file in store_module.Store().folder.iterdir()} == {"new"}
 
 
 def test_an_unpicklable_plugin_runs_here_and_is_refused_elsewhere():
@@ -209,6 +266,14 @@ def test_a_job_that_kills_every_worker_is_reported(address):
         results, failures = jobs.attempt(lambda item: item or os._exit(1), {"bad": 0} | ITEMS)
     assert results == ITEMS
     assert failures == {"bad": "bad killed every worker that tried it"}
+
+
+@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
+def test_ctrl_c_cannot_reach_a_worker_that_is_starting():
+    code = "import os, signal; os.kill(os.getpid(), signal.SIGINT)"
+    with backends._interrupts_held():
+        assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+    assert signal.SIGINT not in signal.pthread_sigmask(signal.SIG_BLOCK, [])
 
 
 ENDLESS = """

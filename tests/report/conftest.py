@@ -30,9 +30,11 @@ def show(browser, tmp_path):
     """Open a page offline, and insist on what every page owes its reader."""
     context = browser.new_context(offline=True)
 
-    def show(html, width=1200):
-        file = tmp_path / "report.html"
-        file.write_text(html, encoding="utf-8")
+    def show(source, width=1200):
+        file = source
+        if isinstance(source, str):
+            file = tmp_path / "report.html"
+            file.write_text(source, encoding="utf-8")
         assert file.stat().st_size < 10e6
         page, problems, requests = context.new_page(), [], []
         page.set_viewport_size({"width": width, "height": 900})

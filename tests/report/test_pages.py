@@ -118,8 +118,13 @@ def test_a_universe(show, tmp_path, selection):
     short = random_bars(30).assign(symbol="SHORT").set_index("symbol", append=True)
     config = VOLATILITY | {"universe": True, "selection": selection}
     result = qs.run(config, tmp_path / "out", prices=pd.concat([prices, short]).sort_index())
-    page = show((tmp_path / "out/report.html").read_text(encoding="utf-8"))
+    page = show(tmp_path / "out/report.html")
     assert result.headline in page.inner_text("#verdict")
     assert MARKUP in page.inner_text("#symbols")
     assert "SHORT" in page.inner_text("#failures")
     assert page.locator("#features").count() == selection
+    page.get_by_role("link", name=MARKUP).click()
+    page.wait_for_selector("#equity .trace", state="attached")
+    assert page.inner_text("h1") == MARKUP
+    assert "takes the symbol alone" in page.inner_text("#verdict")
+    assert max(f.stat().st_size for f in tmp_path.glob("out/symbols/*/report.html")) < 1e6
