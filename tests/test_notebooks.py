@@ -1,0 +1,42 @@
+"""The notebooks run from top to bottom, and their outputs bear out what their text claims."""
+
+import json
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbclient import NotebookClient
+
+FOLDER = Path(__file__).parents[1] / "notebooks"
+CLAIMS = {
+    "1_pipeline": """
+assert purged == 11 and kept
+assert set(result.selected) & set(kept)
+""",
+    "2_your_own_features": """
+assert list(qs.audit_features(prices, [downside, above_trend]).index) == ["above_trend"]
+assert fooled["classic"] >= 5 and fooled["zones"] > 0 and fooled["holdout"] == 0
+assert "downside_5" in selectors["holdout"].confirmed_
+""",
+    "3_walk_forward": """
+assert (result.stability.loc["return_5"] == "confirmed").all()
+assert "confirmed" not in set(result.stability.loc["volatility_20"])
+assert result.verdict == "edge"
+""",
+}
+
+
+@pytest.mark.parametrize("file", sorted(FOLDER.glob("*.ipynb")), ids=lambda file: file.stem)
+def test_a_notebook(file, tmp_path):
+    notebook = nbformat.read(file, as_version=4)
+    assert not any(cell.get("outputs") for cell in notebook.cells), "store it without outputs"
+    notebook.cells.append(nbformat.v4.new_code_cell(CLAIMS[file.stem]))
+    NotebookClient(notebook, timeout=600).execute(cwd=tmp_path)
+
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    assert [output.text for output in outputs if output.get("name") == "stderr"] == []
+    shown = [output.data for output in outputs if output.output_type == "execute_result"]
+    assert shown
+    assert all("text/html" in data or "plotly" in json.dumps(list(data)) for data in shown)
+    assert any("widget" in json.dumps(list(output.get("data", ()))) for output in outputs)
+    assert not list(tmp_path.iterdir())
