@@ -24,6 +24,11 @@ CONFIG = "config.yaml"
 SUMMARY = "summary.json"  # arrives last, so a folder that has it is complete
 _MANIFEST = "manifest.json"  # what we wrote, and so all that an overwrite may remove
 _UNFINISHED = ".unfinished-"
+_SUMMARY_KEYS = {
+    "run": {"verdict", "selected", "basis", "parameters", "holdout", "benchmark", "windows"},
+    "universe": {"verdict", "selected", "symbols", "failures"},
+    "screen": {"selected"},
+}
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -99,6 +104,8 @@ def read_summary(folder: str | Path, *kinds: str) -> dict[str, Any]:
     kind, kinds = summary.setdefault("kind", "run"), kinds or ("run",)
     if kind not in kinds:
         raise DataError(f"{folder} holds a {kind}, not a {' or a '.join(kinds)}")
+    for key in sorted(_SUMMARY_KEYS[kind] - summary.keys()):
+        raise DataError(f"{file} is damaged: it lacks {key!r}")
     return summary
 
 

@@ -39,7 +39,7 @@ def test_a_crash_leaves_nothing_and_spares_the_old_run(tmp_path, failure):
             raise failure
     assert names(tmp_path) == ["old"]
     assert names(tmp_path / "old") == before
-    assert read_summary(tmp_path / "old")["text"] == "first"
+    assert json.loads((tmp_path / "old/summary.json").read_text())["text"] == "first"
 
 
 def test_a_disk_that_reports_being_full_late_leaves_nothing(tmp_path, monkeypatch):
@@ -74,7 +74,7 @@ def test_a_folder_of_other_files_is_never_overwritten(tmp_path):
 def test_of_two_runs_into_one_folder_the_first_to_finish_stays(tmp_path):
     with pytest.raises(QuantselError, match="already holds"), new_folder(tmp_path / "run"):
         save(tmp_path / "run", "quick")
-    assert read_summary(tmp_path / "run")["text"] == "quick"
+    assert json.loads((tmp_path / "run/summary.json").read_text())["text"] == "quick"
 
 
 def test_a_file_is_replaced_only_if_asked(tmp_path):

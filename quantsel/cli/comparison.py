@@ -7,20 +7,26 @@ from typing import Any
 
 import pandas as pd
 
+from quantsel.errors import DataError
 from quantsel.output import CONFIG, read_summary
 from quantsel.result import figures_table, worded_parameters
 from quantsel.yaml_files import read_yaml
 
 
-def read_runs(folders: Sequence[Path]) -> dict[str, dict[str, Any]]:
-    """Each run's summary with its config, under the shortest names that tell them apart."""
+def read_runs(folders: Sequence[Path]) -> tuple[dict[str, dict[str, Any]], list[str]]:
+    """Each run's summary and config by a short name, and the screens that `runs/*` swept up."""
     distinct = len({folder.name for folder in folders}) == len(folders)
-    runs = {}
+    runs, screens = {}, []
     for folder in folders:
-        summary = read_summary(folder, "run", "universe")
+        summary = read_summary(folder, "run", "universe", "screen")
         name = folder.name if distinct and folder.name else str(folder)
-        runs[name] = summary | {"config": read_yaml(folder / CONFIG)}
-    return runs
+        if summary["kind"] == "screen":
+            screens.append(name)
+        else:
+            runs[name] = summary | {"config": read_yaml(folder / CONFIG)}
+    if not runs:
+        raise DataError(f"{folders[0]} holds a screen, which has no backtest to compare")
+    return runs, screens
 
 
 def side_by_side(runs: Mapping[str, dict[str, Any]]) -> pd.DataFrame:

@@ -79,10 +79,8 @@ def show_run(result: RunResult) -> None:
     if windows > 1 and latest.basis in ("confirmed", "tentative"):
         say(shortlist(latest.features))
     count = len(latest.search.candidates)
-    say(
-        f"Strategy {result.strategy}: {worded_parameters(result.parameters)} "
-        f"(chosen in-sample among {count} candidate{'s' * (count > 1)})."
-    )
+    how = f"chosen in-sample among {count} candidates" if count > 1 else "fixed"
+    say(f"Strategy {result.strategy}: {worded_parameters(result.parameters)} ({how}).")
     say()
     show_table(figures_table({HEADINGS[k]: one.metrics for k, one in result.performances.items()}))
     show_notes(result.notes)

@@ -23,10 +23,8 @@ def run(
             from quantsel import pipeline
             from quantsel.cli import display
             from quantsel.config import load_config
-            from quantsel.jobs import kept_results
             from quantsel.result import RunResult
-        with kept_results():
-            result = pipeline.run(load_config(config, overrides or ()), out, overwrite=overwrite)
+        result = pipeline.run(load_config(config, overrides or ()), out, overwrite=overwrite)
     if as_json:
         display.show_json(result.summary() | {"folder": str(out)})
         return
@@ -43,12 +41,13 @@ def compare(
     """Set runs side by side, with the settings in which they differ."""
     from quantsel.cli import comparison, display
 
-    runs = comparison.read_runs(folders)
+    runs, screens = comparison.read_runs(folders)
     if as_json:
         display.show_json(runs)
         return
     display.show_table(comparison.side_by_side(runs), None)
-    display.show_notes(comparison.cautions(runs))
+    left_out = [f"Left out, as a screen has no backtest: {', '.join(screens)}"] if screens else []
+    display.show_notes([*left_out, *comparison.cautions(runs)])
 
 
 def signal(

@@ -56,6 +56,9 @@ def equity_chart(result: RunResult) -> Chart:
     start, end = metrics["start"].isoformat(), metrics["end"].isoformat()
     shade = {"type": "rect", "x0": start, "x1": end, "yref": "paper", "y0": 0, "y1": 1}
     tag = {"yref": "paper", "y": 1, "yanchor": "top", "showarrow": False, "x": start}
+    tags = [tag | {"text": " Holdout", "xanchor": "left", "font": {"color": STRATEGY_COLOUR}}]
+    if result.in_sample is not None:
+        tags.append(tag | {"text": "In-sample ", "xanchor": "right", "font": {"color": MUTED}})
     return chart(
         traces,
         height=480,
@@ -65,10 +68,7 @@ def equity_chart(result: RunResult) -> Chart:
         yaxis={"domain": [0.3, 1], "title": {"text": "Equity"}, **scale},
         yaxis2={"domain": [0, 0.25], "title": {"text": "Drawdown"}, "tickformat": ".2~%"},
         shapes=[shade | {"fillcolor": "#f1f5fd", "line": {"width": 0}, "layer": "below"}],
-        annotations=[
-            tag | {"text": " Holdout", "xanchor": "left", "font": {"color": STRATEGY_COLOUR}},
-            tag | {"text": "In-sample ", "xanchor": "right", "font": {"color": MUTED}},
-        ],
+        annotations=tags,
     )
 
 

@@ -70,6 +70,11 @@ def test_run_prints_the_result_and_can_be_repeated():
     assert len(list(Path("runs").glob("c-*/summary.json"))) == 2
 
 
+def test_fixed_parameters_are_not_called_chosen():
+    fixed = "--set strategy.params.target=0.1 --set strategy.params.smoothing=1"
+    assert "(fixed)" in call(f"run c.yaml {fixed} --set walk_forward.train=2Y").stdout
+
+
 def test_a_plugins_prints_and_markup_do_not_reach_the_results():
     line = "run c.yaml --set features.plugins=[loud.py] --set features.preset=none --out a"
     assert "[red]loud[/red]" in call(line).stdout
@@ -86,6 +91,13 @@ def test_compare_and_signal():
     assert "label.kind" not in table
     assert "different periods" in table
     assert json.loads(call("compare a b --json").stdout)["b"]["config"]["backtest"]["fees"] == 0
+
+    Path("screen").mkdir()
+    Path("screen/summary.json").write_text('{"format_version":1,"kind":"screen","selected":[]}')
+    assert "has no backtest: screen" in call("compare a b screen").stdout
+    assert "no backtest" in call("compare screen", 1).stderr
+    Path("screen/summary.json").write_text('{"format_version": 1}')
+    assert "is damaged" in call("compare a screen", 1).stderr
 
     today = json.loads(call("signal a --json").stdout)
     assert today["time"].startswith("2018-06-13")

@@ -64,6 +64,14 @@ def test_no_selection_and_no_search(show):
     assert "1 candidate " in page.inner_text("#parameters")
 
 
+def test_a_walk_forward_that_searches_nothing(show):
+    fixed = {"selection": False, "strategy": {"params": {"target": 0.1, "smoothing": 1}}}
+    windows = {"walk_forward": {"train": 300, "test": 150}}
+    page = show(render_report(qs.run(VOLATILITY | fixed | windows, prices=random_bars(600))))
+    assert "nothing was searched" in page.inner_text("#parameters")
+    assert "In-sample" not in page.locator("#equity").text_content()
+
+
 def test_a_walk_forward_panel_with_markup_in_its_names(show):
     @qs.feature(name=MARKUP, description=MARKUP)
     def swing(bars):
