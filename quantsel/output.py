@@ -14,6 +14,8 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+import pyarrow as pa
+from pyarrow import csv
 from pydantic_core import to_json
 from ruamel.yaml import YAML
 
@@ -29,6 +31,7 @@ _SUMMARY_KEYS = {
     "universe": {"verdict", "selected", "symbols", "failures"},
     "screen": {"selected"},
 }
+_MANY_CELLS = 200_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
 
@@ -115,7 +118,14 @@ def write_csv(table: pd.DataFrame, path: str | Path, index: bool = True) -> None
     for position, dtype in enumerate(table.dtypes):
         if dtype.kind == "O":
             table.isetitem(position, table.iloc[:, position].map(_as_text))
-    table.rename(columns=_as_text).to_csv(path, index=False)
+    table = table.rename(columns=_as_text)
+    if table.size < _MANY_CELLS:
+        table.to_csv(path, index=False)
+        return
+    # Arrow formats numbers many times faster, but quotes all text, which is harder to read.
+    columns = [c if c.dtype.kind in "fiu" else c.astype(str) for _, c in table.items()]
+    with pa.output_stream(path) as file:
+        csv.write_csv(pa.table(list(map(pa.array, columns)), list(map(str, table))), file)
 
 
 def plain_data(data: Any) -> Any:

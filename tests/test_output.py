@@ -125,3 +125,14 @@ def test_a_summary_that_cannot_be_used_says_why(tmp_path, text, cause):
         (tmp_path / "summary.json").write_text(text)
     with pytest.raises(DataError, match=cause):
         read_summary(tmp_path)
+
+
+@pytest.mark.parametrize("name", ["t.csv", "t.csv.gz"])
+def test_a_large_table_reads_back_as_a_small_one_does(tmp_path, monkeypatch, name):
+    columns = {"=x": [1 / 3, np.nan, -np.inf], 7: ['a,"b"', None, "=1"], "on": [True, False, True]}
+    table = pd.DataFrame(columns, pd.date_range("2020-01-01", periods=3, name="time"))
+    write_csv(table, tmp_path / "small.csv")
+    monkeypatch.setattr(output, "_MANY_CELLS", 0)
+    write_csv(table, tmp_path / name)
+    large, small = pd.read_csv(tmp_path / name), pd.read_csv(tmp_path / "small.csv")
+    pd.testing.assert_frame_equal(large, small, check_exact=True)

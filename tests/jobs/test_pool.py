@@ -55,7 +55,7 @@ def address():
         threads_per_worker=2,
         host="127.0.0.1",
         dashboard_address=None,
-        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0", "allowed_failures": 0},
     ) as cluster:
         yield cluster.scheduler_address
 
@@ -261,13 +261,6 @@ def test_a_worker_with_other_code_is_refused(address, monkeypatch):
         jobs.attempt(scale, ITEMS, 1)
 
 
-def test_a_job_that_kills_every_worker_is_reported(address):
-    with executor(address=address) as jobs:
-        results, failures = jobs.attempt(lambda item: item or os._exit(1), {"bad": 0} | ITEMS)
-    assert results == ITEMS
-    assert failures == {"bad": "bad killed every worker that tried it"}
-
-
 @pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
 def test_ctrl_c_cannot_reach_a_worker_that_is_starting():
     code = "import os, signal; os.kill(os.getpid(), signal.SIGINT)"
@@ -305,3 +298,18 @@ def test_ctrl_c_does_not_wait_for_running_jobs(place, tmp_path):
             assert psutil.pid_exists(int(started[0].stem)) == ("address" in place)
         finally:
             (tmp_path / "stop").touch()
+
+
+def test_a_job_that_kills_every_worker_is_reported(address):
+    """Last in the file, since the cluster may be left without its worker."""
+
+    def job(item):
+        if not item:
+            time.sleep(0.5)  # Dask does not restart a worker that dies as it starts
+            os._exit(1)
+        return item
+
+    with executor(address=address) as jobs:
+        results, failures = jobs.attempt(job, {"bad": 0} | ITEMS)
+    assert results == ITEMS
+    assert failures == {"bad": "bad killed every worker that tried it"}
