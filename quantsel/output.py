@@ -64,7 +64,7 @@ def new_folder(target: str | Path, overwrite: bool = False) -> Iterator[Path]:
     check_target(target, overwrite)
     with _staging(target if target.exists() else target.parent, target) as staging:
         yield staging
-        names = sorted((p.name for p in staging.iterdir()), key=lambda name: name == SUMMARY)
+        names = sorted(_files(staging), key=lambda name: (name == SUMMARY, name))
         write_json({"quantsel_files": names}, staging / _MANIFEST)
         _flush(staging)
         check_target(target, overwrite)  # another run may have taken it meanwhile
@@ -73,8 +73,12 @@ def new_folder(target: str | Path, overwrite: bool = False) -> Iterator[Path]:
             return
         # The folder itself stays: it may be a mount point, or hold the user's own files.
         for name in reversed(_own_files(target)):
-            _remove(target / name)
+            (target / name).unlink()
+            for parent in Path(name).parents[:-1]:
+                with suppress(OSError):  # it is not empty
+                    (target / parent).rmdir()
         for name in (_MANIFEST, *names):
+            (target / name).parent.mkdir(parents=True, exist_ok=True)
             (staging / name).replace(target / name)
 
 
@@ -174,10 +178,14 @@ def _check_writable(folder: Path) -> None:
         raise QuantselError(f"cannot write to {folder}: no permission for {nearest}")
 
 
+def _files(folder: Path) -> set[str]:
+    return {path.relative_to(folder).as_posix() for path in folder.rglob("*") if path.is_file()}
+
+
 def _own_files(folder: Path) -> list[str]:
     with suppress(OSError, ValueError, KeyError, TypeError):
-        present = {p.name for p in folder.iterdir()}
         listed = json.loads((folder / _MANIFEST).read_bytes())["quantsel_files"]
+        present = _files(folder)
         return [name for name in listed if name in present]
     return []
 
@@ -196,14 +204,6 @@ def _staging(parent: Path, target: Path) -> Iterator[Path]:
 
 def _flush(folder: Path) -> None:
     """Some file systems report a full disk only now, and a power cut would leave empty files."""
-    for path in folder.rglob("*"):
-        if path.is_file():
-            with path.open("rb+") as file:
-                os.fsync(file.fileno())
-
-
-def _remove(path: Path) -> None:
-    if path.is_dir() and not path.is_symlink():
-        shutil.rmtree(path)
-    else:
-        path.unlink()
+    for name in _files(folder):
+        with (folder / name).open("rb+") as file:
+            os.fsync(file.fileno())

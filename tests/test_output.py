@@ -136,3 +136,17 @@ def test_a_large_table_reads_back_as_a_small_one_does(tmp_path, monkeypatch, nam
     write_csv(table, tmp_path / name)
     large, small = pd.read_csv(tmp_path / name), pd.read_csv(tmp_path / "small.csv")
     pd.testing.assert_frame_equal(large, small, check_exact=True)
+
+
+def test_an_overwrite_spares_the_users_files_at_any_depth(tmp_path):
+    def write(*symbols):
+        with new_folder(tmp_path, overwrite=True) as staging:
+            for symbol in symbols:
+                (staging / "symbols" / symbol).mkdir(parents=True)
+                (staging / "symbols" / symbol / "report.html").touch()
+
+    write("A", "B")
+    (tmp_path / "symbols/A/notes.txt").write_text("mine")
+    write("C")
+    assert names(tmp_path / "symbols") == ["A", "C"]
+    assert names(tmp_path / "symbols/A") == ["notes.txt"]

@@ -36,7 +36,7 @@ def show_notes(notes: Iterable[str]) -> None:
     for note in notes[:5]:
         say(("Note: ", "yellow"), note)
     if len(notes) > 5:
-        say(f"... and {len(notes) - 5} more notes.")
+        say(f"... and {len(notes) - 5} more.")
 
 
 def show_table(frame: pd.DataFrame, limit: int | None = MAX_ROWS) -> None:

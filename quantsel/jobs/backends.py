@@ -103,7 +103,7 @@ def connect(address: str) -> Client:
     try:
         from distributed import Client
     except ImportError:
-        raise ConfigError("jobs.address needs Dask: pip install 'quantsel[cluster]'") from None
+        raise ConfigError("jobs.address needs Dask: pip install distributed") from None
     try:
         client = Client(address, timeout=CONNECT_SECONDS, set_as_default=False)
     except (OSError, ValueError) as error:

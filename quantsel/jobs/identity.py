@@ -39,9 +39,10 @@ def libraries() -> dict[str, str]:
 def platform() -> dict[str, str]:
     """The versions that two processes must share, with quantsel's own source standing for ours."""
     installed = libraries()
+    ours = (file for kind in ("py", "html", "css") for file in _PACKAGE.rglob(f"*.{kind}"))
     return {
         "Python": sysconfig.get_python_version(),
-        "quantsel": _contents(_PACKAGE.rglob("*.py"))[:12],
+        "quantsel": _contents(ours)[:12],
         **{name: installed.get(name, "none") for name in _NUMERICAL},
     }
 

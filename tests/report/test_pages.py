@@ -14,11 +14,6 @@ SMALL = {"features": {"preset": "small"}, "model": {"params": {"n_estimators": 5
 VOLATILITY = SMALL | {"label": {"kind": "volatility"}}
 
 
-@pytest.fixture(autouse=True)
-def private_job_store(tmp_path, monkeypatch):
-    monkeypatch.setenv("QUANTSEL_CACHE", str(tmp_path))
-
-
 @pytest.fixture(scope="module")
 def result():
     return qs.run(VOLATILITY, prices=random_bars(1500, clustering=0.5))
