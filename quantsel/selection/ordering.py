@@ -35,8 +35,8 @@ def read_timeline(
             return Timeline.of_series(rows)
         if strict and (index.nlevels > 1 or (_named_like_time(index) and index.has_duplicates)):
             raise DataError(
-                f"the index of X (first {index[0]!r}) looks like a panel's, but holds no times that "
-                "can be read; convert them with pd.to_datetime, or pass ordered=False"
+                f"the index of X (first {index[0]!r}) looks like a panel's, but holds no times "
+                "that can be read; convert them with pd.to_datetime, or pass ordered=False"
             )
         return Timeline.of_series(_guess_order(frame, rows, labels, rng))
     if stamps.hasnans:
