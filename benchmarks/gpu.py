@@ -1,7 +1,7 @@
 """Check that a GPU agrees with the CPU, and time both beside the published recipe.
 
 It needs only the selector's own libraries, XGBoost and CuPy. From the repository's root:
-`PYTHONPATH=. python benchmarks/gpu.py`. With `--device cpu` it rehearses without a card.
+`PYTHONPATH=. python benchmarks/gpu.py`.
 """
 
 import argparse
@@ -22,10 +22,10 @@ def clear_case(rows, width):
     return X, X[:, 0] - X[:, 1] + 2 * np.abs(X[:, 2]) + rng.normal(size=rows) > 1.6
 
 
-def recipe(X, y, device):
-    """QuantInsti's twenty trials: shadows made on the host, 100 trees and SHAP on the device."""
+def recipe(X, y):
+    """QuantInsti's twenty trials: shadows made on the host, 100 trees and SHAP on the card."""
     train, test = np.split(X, [int(0.8 * len(X))])
-    forest = {"num_parallel_tree": 100, "learning_rate": 1, "reg_lambda": 1e-5, "device": device}
+    forest = {"num_parallel_tree": 100, "learning_rate": 1, "reg_lambda": 1e-5, "device": "cuda"}
     for trial in range(20):
         rng = np.random.default_rng(trial)
         data = xgb.QuantileDMatrix(np.c_[train, rng.permuted(train, axis=0)], y[: len(train)])
@@ -39,31 +39,39 @@ def seconds(function, *arguments):
     return time.perf_counter() - start
 
 
-def main(device, sizes, width):
-    places = {"native CPU": {"engine": "native"}, device: {"engine": "xgboost", "device": device}}
-    agree = True
-    for method in ("holdout", "zones", "classic"):
-        for place, options in places.items():
-            selector = BorutaShap(method, alpha=0.01, random_state=0, **options)
-            found = selector.fit(*clear_case(10_000, 8)).confirmed_
-            # The published rules may add a lucky column on any device.
-            agree &= found == RELEVANT if method == "holdout" else found[:3] == RELEVANT
-            print(f"{method:8} {place:10} confirms {found}")
+def agrees(method):
+    X, y = clear_case(10_000, 8)
+    cpu, gpu = (BorutaShap(method, random_state=0, device=d).fit(X, y) for d in ("cpu", "cuda"))
+    gap = (cpu.summary()["score"] - gpu.summary()["score"]).abs().max()
+    print(f"{method}: CPU {cpu.confirmed_}, GPU {gpu.confirmed_}, scores within {gap:.1g}")
+    if method == "zones":  # XGBoost bins differently on a card, which moves the lucky columns
+        return cpu.confirmed_[:3] == gpu.confirmed_[:3] == RELEVANT
+    return cpu.confirmed_ == gpu.confirmed_
+
+
+def main(sizes, width, recipe_rows):
+    agree = [agrees(method) for method in ("holdout", "zones", "classic")]
     for rows in sizes:
         X, y = clear_case(rows, width)
-        times = {place: seconds(BorutaShap(**places[place]).fit, X, y) for place in places}
-        times[f"recipe on {device}"] = seconds(recipe, X, y, device)
+        times = {
+            device: min(seconds(BorutaShap(device=device).fit, X, y) for _ in range(3))
+            for device in ("cpu", "cuda")
+        }
+        if rows == recipe_rows:
+            times["xgboost on cuda"] = seconds(BorutaShap(engine="xgboost", device="cuda").fit, X, y)
+            times["zones on cuda"] = seconds(BorutaShap("zones", device="cuda").fit, X, y)
+            times["recipe on cuda"] = seconds(recipe, X, y)
         print(f"{rows:,} x {width}:", ", ".join(f"{key} {t:.2f} s" for key, t in times.items()))
-    return 0 if agree else "the devices disagree"
+    return 0 if all(agree) else "the devices disagree"
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--device", choices=["cuda", "cpu"], default="cuda")
-    parser.add_argument("--rows", type=int, nargs="+", default=[10_000, 100_000, 1_000_000])
+    parser.add_argument("--rows", type=int, nargs="+", default=[10**4, 10**5, 10**6, 5 * 10**6])
     parser.add_argument("--columns", type=int, default=100)
+    parser.add_argument("--recipe-rows", type=int, default=10**6, help="0 leaves the recipe out")
     args = parser.parse_args()
     try:
-        sys.exit(main(args.device, args.rows, args.columns))
+        sys.exit(main(args.rows, args.columns, args.recipe_rows))
     except QuantselError as error:
         sys.exit(str(error))

@@ -4,6 +4,7 @@ A label from another time is as slow, as skewed and as shared across symbols as 
 no feature can predict it. Its gains therefore show how large a gain chance alone produces.
 """
 
+from concurrent.futures import Executor
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ from quantsel.selection.target import Target
 from quantsel.selection.timeline import Timeline
 
 MIN_BLOCKS, MAX_BLOCKS = 40, 128
+INTERLEAVED_ROWS = 8192  # few enough to stay in the cache
 # Versions of the labels: as fitted, as tested, one bar earlier, and from far-off times.
 FITTED, TRUE, PREVIOUS, FAR, VERSIONS = 0, 1, 2, 3, 24
 
@@ -31,22 +33,33 @@ def single_block(target: Target) -> Blocks:
 
 
 def make_blocks(
-    timeline: Timeline, target: Target, tested: np.ndarray, horizon: int, at_least: int
+    timeline: Timeline,
+    target: Target,
+    tested: np.ndarray,
+    horizon: int,
+    at_least: int,
+    pool: Executor,
 ) -> Blocks:
     """Cut time into blocks that are, where the data allows, at least two horizons long."""
     times = timeline.n_times
     count = min(times, max(MIN_BLOCKS, at_least, min(MAX_BLOCKS, times // (2 * horizon))))
     starts = np.searchsorted(timeline.time, np.arange(count + 1) * times // count)
     weighted = (tested * target.weights).astype(np.float32)
-    labels = np.empty((VERSIONS, *weighted.shape), np.float32)
-    labels[FITTED], labels[TRUE] = target.outputs * target.weights, weighted
     # Steps of the golden ratio spread evenly, yet never fall in step with a daily or yearly cycle.
     shares = 0.1 + 0.8 * (np.arange(FAR, VERSIONS) * (5**0.5 - 1) / 2 % 1)
-    for version, offset in enumerate([-1, *(times * shares).astype(int)], start=PREVIOUS):
-        labels[version] = weighted.take(timeline.shifted(offset), axis=1)
+    offsets = [-1, *(times * shares).astype(int)]
+    moved = pool.map(lambda offset: weighted.take(timeline.shifted(offset), axis=1), offsets)
+    versions = [target.outputs * target.weights, weighted, *moved]
+    labels = np.empty((*weighted.shape, VERSIONS), np.float32)
+
+    def interleave(start: int) -> None:
+        rows = slice(start, start + INTERLEAVED_ROWS)
+        np.stack([version[:, rows] for version in versions], axis=2, out=labels[:, rows])
+
+    list(pool.map(interleave, range(0, len(timeline.rows), INTERLEAVED_ROWS)))
     between = autocorrelation(np.add.reduceat(weighted, starts[:-1], axis=1), count // 5 + 1)
     reach = max(fading_lag(between, 1 / np.sqrt(count)), -(-horizon * count // times))
-    return Blocks(starts, np.ascontiguousarray(labels.transpose(1, 2, 0)), reach)
+    return Blocks(starts, labels, reach)
 
 
 @kernel

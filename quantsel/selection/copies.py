@@ -3,8 +3,8 @@
 import numpy as np
 import pandas as pd
 
-PROBED_COLUMNS = 16
-NEARLY_ALL = 0.9
+PROBED_ROWS, PROBED_COLUMNS = 2000, 16
+MOST = 0.7
 
 
 def merge_copies(
@@ -16,23 +16,23 @@ def merge_copies(
     copies only where they agree on fine-grained measurements, which chance would not bring about.
     """
     floats = np.flatnonzero([dtype.kind == "f" for dtype in frame.dtypes])[:PROBED_COLUMNS]
-    if len(floats) < 2:
+    probe = frame.iloc[:, floats].take(rows[:: -(-len(rows) // PROBED_ROWS)]).drop_duplicates()
+    variety = probe.where(probe % 1 > 0).nunique().to_numpy()
+    if (variety >= MOST * len(probe)).sum() < 2:
         return rows, weights
-    if any(frame.iloc[:, column].is_unique for column in floats):
-        return rows, weights
-    probe = frame.iloc[:, floats].take(rows).astype(np.float64)
-    fractional = (probe % 1 > 0).sum(axis=1).to_numpy() >= 2
-    probe, suspects = probe[fractional], rows[fractional]
-    repeated = probe.duplicated(keep=False).to_numpy()
-    fine_columns = (probe.nunique() >= NEARLY_ALL * (~probe.duplicated()).sum()).sum()
-    if fine_columns < 2 or not repeated.any():
+    # The two finest columns are enough to clear almost every row of almost every table.
+    first, second = (
+        frame.iloc[:, at].to_numpy(np.float64)[rows] for at in floats[variety.argsort()[-2:]]
+    )
+    mix = first + np.sqrt(2) * second
+    if np.diff(np.sort(mix)).all():
         return rows, weights
 
-    suspects = suspects[repeated]
+    suspects = rows[pd.Index(mix).duplicated(keep=False) & (first % 1 > 0)]
     keys = pd.util.hash_pandas_object(frame.iloc[suspects], index=False).to_numpy()
     keys = keys ^ pd.util.hash_array(labels[suspects])
-    _, first, group = np.unique(keys, return_index=True, return_inverse=True)
+    _, originals, group = np.unique(keys, return_index=True, return_inverse=True)
     merged = weights.copy()
     merged[suspects] = 0
-    merged[suspects[first]] = np.bincount(group, weights[suspects])
+    merged[suspects[originals]] = np.bincount(group, weights[suspects])
     return rows[merged[rows] > 0], merged

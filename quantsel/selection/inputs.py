@@ -84,7 +84,7 @@ def numeric_columns(frame: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
     frame = frame.copy(deep=False)
     categorical = np.zeros(frame.shape[1], np.bool_)
     for position, dtype in enumerate(frame.dtypes):
-        if dtype.kind in "biuf":
+        if isinstance(dtype, np.dtype) and dtype.kind in "iuf":
             continue
         name, column = frame.columns[position], frame.iloc[:, position].infer_objects()
         if column.dtype.kind in "mMc":
@@ -92,7 +92,9 @@ def numeric_columns(frame: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
                 f"column {name!r} holds {column.dtype} values; move times to the index, "
                 "and turn anything else into real numbers"
             )
-        if dtype == "category" and dtype.ordered:
+        if dtype.kind in "biuf":
+            pass  # flags and nullable numbers only need converting
+        elif dtype == "category" and dtype.ordered:
             column = column.cat.codes.where(column.notna())
         elif (numbers := _numbers_among_text(column, name)) is not None:
             column = numbers

@@ -90,19 +90,19 @@ def _guess_order(
     frame: pd.DataFrame, rows: np.ndarray, labels: np.ndarray, rng: np.random.Generator
 ) -> np.ndarray:
     """The rows as given, unless they were shuffled out of time order, or sorted by their labels."""
-    ranks = np.zeros(len(frame))
-    ranks[rows] = pd.factorize(pd.Index(labels[rows]).infer_objects(), sort=True)[0]
-    index = frame.index[rows]
+    values, index = pd.Index(labels[rows]).infer_objects(), frame.index[rows]
+    ranks = pd.factorize(values, sort=True)[0]
     # After train_test_split or sample, the old row numbers still hold the order.
-    if index.dtype.kind in "iu" and _correlation(ranks[rows], 1) < 4 / np.sqrt(len(rows)):
-        rows = rows[np.argsort(index, kind="stable")]
+    jumbled = index.dtype.kind in "iu" and not index.is_monotonic_increasing
+    if jumbled and _correlation(ranks, 1) < 4 / np.sqrt(len(rows)):
+        order = np.argsort(index, kind="stable")
+        rows, ranks = rows[order], ranks[order]
 
-    runs = ranks[rows][np.append(True, np.diff(ranks[rows]) != 0)]
-    steps = np.diff(runs)
-    grouped = 2 * len(runs) < len(rows) and len(np.unique(runs)) == len(runs)
-    if grouped or (steps > 0).all() or (steps < 0).all():
+    steps, classes = np.diff(ranks), ranks.max() + 1
+    grouped = np.count_nonzero(steps) < classes < len(rows) / 2
+    if grouped or steps.min(initial=0) == 0 or steps.max(initial=0) == 0:
         limit = SMOOTH
-    elif _correlation(ranks[rows], max(1, len(rows) // 20)) > 0.3:  # nearly sorted, or just slow
+    elif _correlation(ranks, max(1, len(rows) // 20)) > 0.3:  # nearly sorted, or just slow
         limit = 1 + 6 / np.sqrt(min(len(rows), PROBED_ROWS))
     else:
         return rows

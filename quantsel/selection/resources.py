@@ -13,8 +13,11 @@ from threadpoolctl import ThreadpoolController
 
 from quantsel.errors import ResourceError
 from quantsel.selection.engines.base import MAX_TRAINING_ROWS
+from quantsel.selection.settings import Settings
 
 GIB = 2**30
+XGBOOST_GPU_THREADS = 4  # each holds a forest's matrices on the card
+CELLS_PER_THREAD = 200_000  # with less to do, threads mostly wait for the GIL
 
 
 def thread_count(n_jobs: int | None) -> int:
@@ -26,6 +29,18 @@ def thread_count(n_jobs: int | None) -> int:
         # joblib tells each worker process its share through this variable; threads get one each.
         cores = min(cores, int(os.environ.get("NUMBA_NUM_THREADS", 1)))
     return max(1, cores + 1 + (n_jobs or -1))
+
+
+def useful_threads(settings: Settings, engine: str, device: str, cells: int) -> int:
+    """The caller's number, or as many of the cores as the job can keep busy."""
+    threads = thread_count(settings.n_jobs)
+    if settings.n_jobs is not None:
+        return threads
+    if (engine, device) == ("xgboost", "cuda"):
+        return min(threads, XGBOOST_GPU_THREADS)
+    if (engine, settings.method) == ("native", "holdout"):
+        return min(threads, 2 + cells // CELLS_PER_THREAD)
+    return threads
 
 
 def threads_that_fit(threads: int, engine: str, rows: int, width: int, outputs: int) -> int:
@@ -64,6 +79,21 @@ def thread_pool(threads: int) -> Iterator[Executor]:
             yield pool
     finally:
         pool.shutdown(wait=False, cancel_futures=True)
+
+
+@contextmanager
+def explained_memory_errors(device: str) -> Iterator[None]:
+    try:
+        yield
+    except (MemoryError, ValueError) as error:  # XGBoost's own error is a ValueError
+        signs = ("out of memory", "memory allocation", "bad_alloc")
+        if isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs):
+            way_out = "use device='cpu'" if device == "cuda" else "use engine='native'"
+            raise ResourceError(
+                f"the screen ran out of memory on {device!r}; {way_out}, "
+                "lower n_jobs, or screen fewer columns at a time"
+            ) from error
+        raise
 
 
 @cache

@@ -10,24 +10,30 @@ from sklearn.base import is_classifier, is_regressor
 
 from quantsel.errors import ConfigError, unknown
 from quantsel.selection.copies import merge_copies
-from quantsel.selection.engines.choice import build_engine, choose_engine
+from quantsel.selection.device_tally import DeviceTally
+from quantsel.selection.engines.choice import Choice, array_library, build_engine
 from quantsel.selection.findings import Findings, collect_findings
 from quantsel.selection.inputs import usable_rows
 from quantsel.selection.ordering import read_timeline, split_index
-from quantsel.selection.resources import thread_count, thread_pool, threads_that_fit
+from quantsel.selection.resources import (
+    explained_memory_errors,
+    thread_pool,
+    threads_that_fit,
+    useful_threads,
+)
 from quantsel.selection.rules.base import Problem, Rule
 from quantsel.selection.rules.classic import ClassicRule
 from quantsel.selection.rules.holdout import HoldoutRule
 from quantsel.selection.rules.zones import ZonesRule
 from quantsel.selection.settings import Settings
 from quantsel.selection.table import bin_table
+from quantsel.selection.tally import Tally
 from quantsel.selection.target import Task, encode_target
 from quantsel.selection.timeline import Timeline
 from quantsel.selection.trials import run_trials
 
 RULES: dict[str, type[Rule]] = {"holdout": HoldoutRule, "zones": ZonesRule, "classic": ClassicRule}
 MIN_ROWS = 10
-GPU_THREADS = 4  # each holds a forest's matrices on the card
 
 
 def screen(
@@ -37,8 +43,9 @@ def screen(
     groups: np.ndarray | None,
     settings: Settings,
     seed: int,
+    choice: Choice,
 ) -> Findings:
-    engine_name, device = choose_engine(settings)
+    engine_name, device = choice
     always_keep = _flag_columns(frame.columns, settings.always_keep)
     rows = usable_rows(labels, weights, MIN_ROWS)
     holdout = settings.method == "holdout"
@@ -48,12 +55,10 @@ def screen(
     rng = np.random.default_rng([seed, 2])
     timeline = read_timeline(frame, rows, labels, settings.ordered, rng, strict=holdout)
     target = encode_target(labels[timeline.rows], weights[timeline.rows], _task(settings), holdout)
-    threads = thread_count(settings.n_jobs)
-    if device == "cuda" and settings.n_jobs is None:
-        threads = min(threads, GPU_THREADS)
+    threads = useful_threads(settings, engine_name, device, len(rows) * frame.shape[1])
     threads = threads_that_fit(threads, engine_name, len(rows), frame.shape[1], len(target.outputs))
     splits = _own_splits(settings.cv, frame, labels, groups, timeline) if holdout else None
-    with thread_pool(threads) as pool:
+    with explained_memory_errors(device), thread_pool(threads) as pool:
         table = bin_table(frame, timeline.rows, pool)
         columns = np.flatnonzero(table.faults == "")
         if not len(columns):  # all will be rejected, each with its reason, but a forest needs one
@@ -61,8 +66,12 @@ def screen(
         rule = RULES[settings.method](
             Problem(settings, table, target, timeline, columns, splits, seed, pool)
         )
-        engine = build_engine(settings, table, target, rule.spec)
-        tally = run_trials(rule, engine)
+        engine = build_engine(choice, table, target, rule.spec, settings)
+        if device == "cuda":
+            tally: Tally = DeviceTally(target, rule.blocks, rule.width, array_library(device))
+        else:
+            tally = Tally(target, rule.blocks, rule.width)
+        run_trials(rule, engine, tally)
         return collect_findings(rule, rule.outcome(engine.stiff), tally, always_keep)
 
 

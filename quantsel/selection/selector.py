@@ -55,11 +55,12 @@ class BorutaShap(SelectorMixin, BaseEstimator):
     cluster_correlation
         The absolute rank correlation from which features count as near-copies.
     engine
-        What grows the forests. "auto" is the native engine, or XGBoost for "zones" and on a GPU.
+        What grows the forests. "auto" is the native engine, or XGBoost for "zones".
     estimator
         Your own tree model (scikit-learn, LightGBM or XGBoost), explained by shap.
     device
-        "cuda" is an error without a usable GPU. "auto" takes the CPU.
+        "cuda" is an error without a usable GPU. "auto" takes one, if there is one, from a million
+        rows and 200 million cells.
     n_estimators
         Trees in a forest, or "auto" to grow them with the width. The default suits the method.
     max_depth
@@ -166,12 +167,13 @@ class BorutaShap(SelectorMixin, BaseEstimator):
         groups = None if groups is None else as_column(groups, "groups", rows)
         validate_data(self, X if hasattr(X, "columns") else frame.to_numpy(), skip_check_array=True)
         seed = int(check_random_state(self.random_state).randint(2**31))
+        choice = choose_engine(settings, *frame.shape)
         with show_progress(bool(self.verbose)):
             self.evidence_, self._shap, target, self.horizon_ = screen(
-                frame, labels, weights, groups, settings, seed
+                frame, labels, weights, groups, settings, seed, choice
             )
         self._centre, self._classes = target.centre, target.classes
-        self.engine_, self.device_ = choose_engine(settings)
+        self.engine_, self.device_ = choice
         self.n_iter_ = len(self.evidence_.best_shadow)
         self._store_decisions(frame.columns)
         return self

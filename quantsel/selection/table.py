@@ -3,6 +3,7 @@
 from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import product
 
 import numpy as np
 import pandas as pd
@@ -66,60 +67,69 @@ def bin_table(frame: pd.DataFrame, rows: np.ndarray, pool: Executor) -> Table:
     frame, categorical = numeric_columns(frame)
     width = frame.shape[1]
     codes = np.empty((width, len(rows)), np.uint8)
-    counts = np.zeros((width, BINS), np.int64)
-    sample = spread_sample(len(rows), EDGE_SAMPLE, np.random.default_rng(0))
+    edges, counts = np.empty((width, BINS)), np.zeros((width, BINS), np.int64)
+    sample = rows[spread_sample(len(rows), EDGE_SAMPLE, np.random.default_rng(0))]
 
-    def bin_chunk(at: slice) -> None:
-        values = _values(frame, rows, at)
-        ordered = np.sort(values.take(sample, axis=1), axis=1)
-        _bin_columns(values, ordered, categorical[at], codes[at], counts[at])
+    def find_edges(at: slice) -> None:
+        _find_edges(np.sort(_values(frame, sample, at), axis=1), categorical[at], edges[at])
 
-    list(pool.map(bin_chunk, column_chunks(width, len(rows))))
+    def bin_piece(at: slice, start: int) -> np.ndarray:
+        values = _values(frame, rows[start : start + EDGE_SAMPLE], at)
+        return _bin(values, edges[at], codes[at], start)
+
+    # Pieces span several columns and few rows, which suits both layouts of the caller's memory.
+    chunks = column_chunks(width, len(sample))
+    list(pool.map(find_edges, chunks))
+    pieces = list(product(chunks, range(0, len(rows), EDGE_SAMPLE)))
+    for (at, _), seen in zip(pieces, pool.map(bin_piece, *zip(*pieces, strict=True)), strict=True):
+        counts[at] += seen
     return Table(frame, rows, categorical, codes, counts)
 
 
 def _values(frame: pd.DataFrame, rows: np.ndarray, columns: slice) -> np.ndarray:
-    return frame.iloc[:, columns].to_numpy(np.float64).T.take(rows, axis=1)
+    run = rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all()
+    part = frame.iloc[rows[0] : rows[-1] + 1, columns] if run else frame.iloc[:, columns].take(rows)
+    return part.to_numpy().T.astype(np.float64, order="C")
 
 
 @kernel
-def _bin_columns(
-    values: np.ndarray,
-    ordered: np.ndarray,
-    categorical: np.ndarray,
-    codes: np.ndarray,
-    counts: np.ndarray,
-) -> None:
+def _bin(values: np.ndarray, edges: np.ndarray, codes: np.ndarray, start: int) -> np.ndarray:
+    """Write the bins of `values` into `codes` from row `start` on, and count them."""
+    counts = np.zeros((len(values), BINS), np.int64)
     for column in range(len(values)):
-        x, code = values[column], codes[column]
-        edges = _edges(x, ordered[column], categorical[column])
+        x, bounds, code = values[column], edges[column].copy(), codes[column, start:]
         for row in range(len(x)):
             # Counting edges has no branch to mispredict, unlike a binary search.
             below = 0
             for edge in range(BINS):
-                below += edges[edge] < x[row]
+                below += bounds[edge] < x[row]
             code[row] = below if x[row] == x[row] else MISSING
-            counts[column, code[row]] += 1
+        for bin_ in code[: len(x)]:
+            counts[column, bin_] += 1
+    return counts
 
 
 @kernel
-def _edges(x: np.ndarray, ordered: np.ndarray, categorical: bool) -> np.ndarray:
+def _find_edges(ordered: np.ndarray, categorical: np.ndarray, edges: np.ndarray) -> None:
+    for column in range(len(ordered)):
+        _place_edges(ordered[column], categorical[column], edges[column])
+
+
+@kernel
+def _place_edges(ordered: np.ndarray, categorical: bool, edges: np.ndarray) -> None:
     """Upper edges of the bins, padded with infinity. Few distinct values get a bin each."""
-    edges = np.full(BINS, np.inf)
+    edges[:] = np.inf
     present = distinct = 0
     while present < len(ordered) and ordered[present] == ordered[present]:
         if present == 0 or ordered[present] != ordered[present - 1]:
             edges[min(distinct, BINS - 1)] = ordered[present]
             distinct += 1
         present += 1
-    if distinct < 2:  # the sample may have missed a rare second value
-        for value in x:
-            if value < edges[0]:
-                edges[0] = value
+    if distinct == 1:  # the sample may have missed a rare second value, on either side
+        edges[0], edges[1] = np.nextafter(edges[0], -np.inf), edges[0]
     elif distinct > BINS - 2 and not categorical:
         for edge in range(BINS - 2):
             edges[edge] = ordered[int(EDGE_LEVELS[edge] * present)]
         if edges[0] == ordered[present - 1]:
             edges[0] = ordered[0]
     edges[BINS - 2 :] = np.inf
-    return edges

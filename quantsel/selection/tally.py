@@ -11,7 +11,6 @@ from quantsel.selection.shadows import View
 from quantsel.selection.table import spread_sample
 from quantsel.selection.target import Target
 
-CHUNK_CELLS = 1 << 20
 TILE_ROWS = 128
 SAMPLE_ROWS = 1000
 SAMPLE_CELLS = 1 << 21
@@ -47,6 +46,8 @@ class Reading(NamedTuple):
 class Tally:
     """Takes readings on any thread, and adds them up on one."""
 
+    chunk_cells = 1 << 20
+
     def __init__(self, target: Target, blocks: Blocks, width: int) -> None:
         self.target, self.blocks = target, blocks
         outputs, rows = target.outputs.shape
@@ -75,13 +76,25 @@ class Tally:
             places[sampled],
             np.empty((len(sampled), outputs, len(test.columns)), np.float32),
         )
-        size = max(2 * TILE_ROWS, CHUNK_CELLS // (width * outputs))
+        size = max(2 * TILE_ROWS, self.chunk_cells // (width * outputs))
         for start in range(0, len(test.rows), size):
             chunk = test.subset(slice(start, start + size))
-            shap = explain(chunk)
-            _add_chunk(reading, shap, chunk.rows, cuts - start, blocks.labels, target.weights)
-            _keep_sample(reading.sample_shap, shap, sampled - start)
+            self.read_chunk(reading, explain, chunk, cuts - start, sampled - start)
         return reading
+
+    def read_chunk(
+        self,
+        reading: Reading,
+        explain: Explainer,
+        chunk: View,
+        cuts: np.ndarray,
+        sampled: np.ndarray,
+    ) -> None:
+        """`cuts` and `sampled` are the positions of block starts and sampled rows. They count from
+        the chunk's first row, and may lie outside it."""
+        shap = explain(chunk)
+        _add_chunk(reading, shap, chunk.rows, cuts, self.blocks.labels, self.target.weights)
+        _keep_sample(reading.sample_shap, shap, sampled)
 
     def add(self, reading: Reading) -> None:
         _add_reading(reading, self.sums, self._sample_shap, self._sample_counts)
@@ -116,7 +129,6 @@ def _add_chunk(
     labels: np.ndarray,
     weights: np.ndarray,
 ) -> None:
-    """`cuts` are the positions in `rows` at which blocks start, and may lie outside it."""
     for at, block in enumerate(reading.blocks):
         end = min(cuts[block + 1], len(rows))
         for start in range(max(cuts[block], 0), end, TILE_ROWS):

@@ -8,10 +8,9 @@ from quantsel.selection.rules.base import Job, Rule
 from quantsel.selection.tally import Reading, Tally
 
 
-def run_trials(rule: Rule, engine: Engine) -> Tally:
+def run_trials(rule: Rule, engine: Engine, tally: Tally) -> None:
     """Run the rule's jobs on the pool. Threads change how soon the answer comes, never what it is,
     because each job has its own seed and readings are recorded in the order planned."""
-    tally = Tally(rule.problem.target, rule.blocks, rule.width)
 
     def run(job: Job) -> Reading:
         rng = np.random.default_rng([rule.problem.seed, job.trial, job.fold, 1])
@@ -24,4 +23,3 @@ def run_trials(rule: Rule, engine: Engine) -> Tally:
                 tally.add(reading)
                 rule.record(job, reading)
                 advance()
-    return tally

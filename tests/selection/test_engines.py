@@ -69,7 +69,7 @@ def test_depth_and_tree_count_reach_the_engine(engine):
 def test_chunk_size_does_not_change_the_result(monkeypatch):
     X, y = planted(rows=4000)
     whole = fit(X, y).summary()
-    monkeypatch.setattr(tally, "CHUNK_CELLS", 1)
+    monkeypatch.setattr(tally.Tally, "chunk_cells", 1)
     np.testing.assert_allclose(fit(X, y).summary()["score"], whole["score"], atol=1e-3)
 
 
@@ -96,7 +96,7 @@ def test_cuda_is_never_a_silent_cpu_run(monkeypatch):
         fit(X, y, device="cuda")
     monkeypatch.setitem(sys.modules, "cupy", np)  # CuPy works, but XGBoost finds no card
     with pytest.raises(ResourceError, match="on 'cpu'"):
-        fit(X, y, device="cuda")
+        fit(X, y, device="cuda", engine="xgboost")
 
 
 def test_running_out_of_device_memory_names_the_way_out(monkeypatch):

@@ -189,7 +189,6 @@ def test_a_horizon_too_long_for_the_rows_is_refused():
         ({"always_keep": [True] * 8}, "not a mask"),
         ({"cv": "blocked"}, "cv could not split"),
         ({"method": "zones", "error_rate": "fdr"}, "needs method='holdout'"),
-        ({"engine": "native", "device": "cuda"}, "runs on the CPU"),
         ({"engine": "native", "estimator": RandomForestClassifier()}, "its own engine"),
     ],
 )

@@ -1,8 +1,6 @@
 """Random forests grown by XGBoost, on the CPU or on a GPU."""
 
 import json
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 import numpy as np
@@ -29,11 +27,10 @@ class XGBoostEngine:
         self.stiff = np.zeros(len(table.codes), np.bool_)
         self.bins = SAMPLED_BINS if spec.randomised else FULL_BINS
         self._references: dict[int, xgb.QuantileDMatrix] = {}
-        with _explained_memory_errors():
-            self.outputs, self.weights = xp.asarray(target.outputs.T), xp.asarray(target.weights)
-            self.codes = xp.empty(table.codes.shape[::-1], xp.int16)
-            for columns in column_chunks(*table.codes.shape):
-                self.codes[:, columns] = self._bin(xp.asarray(table.finite_values(columns)))
+        self.outputs, self.weights = xp.asarray(target.outputs.T), xp.asarray(target.weights)
+        self.codes = xp.empty(table.codes.shape[::-1], xp.int16)
+        for columns in column_chunks(*table.codes.shape):
+            self.codes[:, columns] = self._bin(xp.asarray(table.finite_values(columns)))
 
     def fit(self, train: View, rng: np.random.Generator) -> Explainer:
         if self.spec.randomised:
@@ -54,23 +51,21 @@ class XGBoostEngine:
             "reg_lambda": 1e-5,
             "base_score": 0.0,
         }
-        with _explained_memory_errors():
-            data = xgb.QuantileDMatrix(
-                gather(self.codes, train, self.xp),
-                label=outputs - (outputs * weights[:, None]).sum(axis=0) / weights.sum(),
-                weight=weights,
-                ref=self._reference(width),
-                **self._matrix_options(),
-            )
-            booster = xgb.train(parameters, data, num_boost_round=1)
+        data = xgb.QuantileDMatrix(
+            gather(self.codes, train, self.xp),
+            label=outputs - (outputs * weights[:, None]).sum(axis=0) / weights.sum(),
+            weight=weights,
+            ref=self._reference(width),
+            **self._matrix_options(),
+        )
+        booster = xgb.train(parameters, data, num_boost_round=1)
         used = json.loads(booster.save_config())["learner"]["generic_param"]["device"]
         if not used.startswith(self.device):  # XGBoost itself only warns, and carries on
             raise ResourceError(f"XGBoost trained on {used!r} instead of {self.device!r}")
 
         def explain(view: View) -> np.ndarray:
-            with _explained_memory_errors():
-                data = xgb.DMatrix(gather(self.codes, view, self.xp), missing=MISSING, nthread=1)
-                shap = booster.predict(data, pred_contribs=True, strict_shape=True)
+            data = xgb.DMatrix(gather(self.codes, view, self.xp), missing=MISSING, nthread=1)
+            shap = booster.predict(data, pred_contribs=True, strict_shape=True)
             return np.ascontiguousarray(shap[:, :, :-1].transpose(1, 2, 0))
 
         return explain
@@ -95,17 +90,3 @@ class XGBoostEngine:
             ladder = self.xp.tile(self.xp.arange(self.bins, dtype="int16")[:, None], (1, width))
             self._references[width] = xgb.QuantileDMatrix(ladder, **self._matrix_options())
         return self._references[width]
-
-
-@contextmanager
-def _explained_memory_errors() -> Iterator[None]:
-    try:
-        yield
-    except (MemoryError, xgb.core.XGBoostError) as error:
-        signs = ("out of memory", "memory allocation", "bad_alloc")
-        if isinstance(error, MemoryError) or any(sign in str(error).lower() for sign in signs):
-            raise ResourceError(
-                "XGBoost ran out of memory; use device='cpu' with engine='native', "
-                "lower n_jobs, or screen fewer columns at a time"
-            ) from error
-        raise

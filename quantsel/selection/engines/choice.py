@@ -1,6 +1,7 @@
 """Which engine runs, on which device."""
 
-from typing import Any, Literal
+from contextlib import suppress
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
@@ -11,35 +12,50 @@ from quantsel.selection.settings import Settings
 from quantsel.selection.table import Table
 from quantsel.selection.target import Target
 
-EngineName = Literal["native", "xgboost", "estimator"]
+# From here on a GPU is measured to win, even counting the second that it takes to start.
+GPU_ROWS, GPU_CELLS = 1_000_000, 200_000_000
 
 
-def choose_engine(settings: Settings) -> tuple[EngineName, str]:
-    """The engine's name and its device. No size is yet measured to favour a GPU for "auto"."""
-    cuda = settings.device == "cuda"
+class Choice(NamedTuple):
+    engine: Literal["native", "xgboost", "estimator"]
+    device: Literal["cpu", "cuda"]
+
+
+def choose_engine(settings: Settings, rows: int = 0, width: int = 0) -> Choice:
+    """Settle "auto" for a table of this size, and refuse a GPU that is not there."""
     if settings.estimator is not None:
-        if cuda or settings.engine != "auto":
+        if settings.device == "cuda" or settings.engine != "auto":
             raise ConfigError("an estimator brings its own engine and device; leave both on 'auto'")
-        return "estimator", "cpu"
-    if cuda:
-        if settings.engine == "native":
-            raise ConfigError("the native engine runs on the CPU; device='cuda' needs 'xgboost'")
-        array_library("cuda")
-        return "xgboost", "cuda"
-    if settings.engine == "auto":
+        return Choice("estimator", "cpu")
+    engine = settings.engine
+    if engine == "auto":
         # The zones rule rests on a single tree, so only XGBoost's own gives the published answer.
-        return "xgboost" if settings.method == "zones" else "native", "cpu"
-    return settings.engine, "cpu"
+        engine = "xgboost" if settings.method == "zones" else "native"
+    if settings.device == "cuda":
+        array_library("cuda")
+        return Choice(engine, "cuda")
+    measured = (settings.device, engine, settings.method) == ("auto", "native", "holdout")
+    if measured and rows >= GPU_ROWS and rows * width >= GPU_CELLS:
+        with suppress(ResourceError):
+            array_library("cuda")
+            return Choice(engine, "cuda")
+    return Choice(engine, "cpu")
 
 
-def build_engine(settings: Settings, table: Table, target: Target, spec: ForestSpec) -> Engine:
-    name, device = choose_engine(settings)
-    if name == "native":
+def build_engine(
+    choice: Choice, table: Table, target: Target, spec: ForestSpec, settings: Settings
+) -> Engine:
+    xp = array_library(choice.device)
+    if choice == ("native", "cpu"):
         return NativeEngine(table, target, spec)
-    if name == "xgboost":
+    if choice.engine == "native":
+        from quantsel.selection.engines.native.cuda import CudaEngine
+
+        return CudaEngine(table, target, spec, xp)
+    if choice.engine == "xgboost":
         from quantsel.selection.engines.boosted import XGBoostEngine
 
-        return XGBoostEngine(table, target, spec, array_library(device), device)
+        return XGBoostEngine(table, target, spec, xp, choice.device)
     from quantsel.selection.engines.wrapped import EstimatorEngine
 
     return EstimatorEngine(table, target, settings)
@@ -54,7 +70,7 @@ def array_library(device: str) -> Any:
         import cupy
     except ImportError as error:
         raise ResourceError(
-            f"device='cuda' needs an NVIDIA GPU and CuPy: install the 'gpu' extra, {way_out}"
+            f"device='cuda' needs an NVIDIA GPU and CuPy: install the 'cuda12' or 'cuda13' extra, {way_out}"
         ) from error
     try:
         cupy.zeros(1).sum()

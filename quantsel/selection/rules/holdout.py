@@ -60,7 +60,9 @@ class HoldoutRule(Rule):
         tested = without_regimes(timeline, problem.target.outputs, span, dependence.horizon)
         if tested is not problem.target.outputs:
             memory = max(span, len(label_memory(timeline, tested)))
-        self.blocks = make_blocks(timeline, problem.target, tested, memory, self.folds)
+        self.blocks = make_blocks(
+            timeline, problem.target, tested, memory, self.folds, problem.pool
+        )
         self.least_error = np.sqrt(dependence.inflation[problem.columns] / len(timeline.rows))
         self.spec = ForestSpec(
             n_trees=settings.n_estimators or TREES,

@@ -24,13 +24,48 @@ ALL_BINS = (1 << 32) - 1
 
 def add_tree_shap(shap: np.ndarray, codes: np.ndarray, trees: Trees, max_depth: int) -> None:
     """Add the trees' SHAP values for `codes` to `shap` (outputs, columns, rows)."""
-    _add_all(shap, codes, trees, *_quadrature(max_depth))
+    _add_all(shap, codes, trees, *quadrature(max_depth))
 
 
 @cache
-def _quadrature(max_depth: int) -> tuple[np.ndarray, np.ndarray]:
+def quadrature(max_depth: int) -> tuple[np.ndarray, np.ndarray]:
     points, weights = np.polynomial.legendre.leggauss(-(-max_depth // 2))
     return (points + 1) / 2, weights / 2
+
+
+def leaf_paths(
+    trees: Trees | None, max_depth: int, outputs: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """For each leaf: the column (-1 after the last) and mask of each feature on its path, the
+    share of rows that meet each, and its values. There is always a last, empty leaf."""
+    count = 1 + (0 if trees is None else int((trees.column[: trees.starts[-1]] == LEAF).sum()))
+    steps, shares = np.full((count, max_depth, 2), -1), np.ones((count, max_depth), np.float32)
+    values = np.zeros((count, outputs), np.float32)
+    if trees is not None:
+        _list_paths(trees, steps, shares, values)
+    return steps, shares, values
+
+
+@kernel
+def _list_paths(trees: Trees, steps: np.ndarray, met_by: np.ndarray, values: np.ndarray) -> None:
+    leaf = 0
+    for tree in range(len(trees.starts) - 1):
+        root, size = trees.starts[tree], trees.starts[tree + 1] - trees.starts[tree]
+        parent, _, masks, shares = _trace_edges(trees, root, size)
+        for end in range(size):
+            if trees.column[root + end] != LEAF:
+                continue
+            node, length = end, 0
+            while node > 0:  # upwards, so a feature's first edge holds all its conditions
+                column = trees.column[root + parent[node]]
+                if column not in steps[leaf, :length, 0]:
+                    steps[leaf, length, 0], steps[leaf, length, 1] = column, masks[node]
+                    met_by[leaf, length] = shares[node]
+                    length += 1
+                node = parent[node]
+            for output in range(values.shape[1]):
+                values[leaf, output] = trees.value[root + end, output]
+            leaf += 1
 
 
 @kernel
@@ -40,14 +75,12 @@ def _add_all(
     most = 1
     for tree in range(len(trees.starts) - 1):
         most = max(most, trees.starts[tree + 1] - trees.starts[tree])
-    parent, earlier = np.zeros(most, np.int64), np.zeros(most, np.int64)
-    masks, shares = np.empty(most, np.uint32), np.empty(most)
     met, product = np.ones((most, TILE), np.float32), np.ones((most, TILE), np.float32)
     below = np.zeros((most, TILE), np.float32)
 
     for tree in range(len(trees.starts) - 1):
         root, size = trees.starts[tree], trees.starts[tree + 1] - trees.starts[tree]
-        _trace_edges(trees, root, size, parent, earlier, masks, shares)
+        parent, earlier, masks, shares = _trace_edges(trees, root, size)
         for first in range(0, codes.shape[1], TILE):
             rows = min(TILE, codes.shape[1] - first)
             for node in range(1, size):
@@ -67,15 +100,11 @@ def _add_all(
 
 @kernel
 def _trace_edges(
-    trees: Trees,
-    root: int,
-    size: int,
-    parent: np.ndarray,
-    earlier: np.ndarray,
-    masks: np.ndarray,
-    shares: np.ndarray,
-) -> None:
+    trees: Trees, root: int, size: int
+) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
     """Merge each edge with the last one above it on the same feature; node 0 stands for none."""
+    parent, earlier = np.zeros(size, np.int64), np.zeros(size, np.int64)
+    masks, shares = np.empty(size, np.uint32), np.empty(size)
     masks[0], shares[0] = ALL_BINS, 1.0
     for node in range(size):
         column = trees.column[root + node]
@@ -89,6 +118,7 @@ def _trace_edges(
             parent[child], earlier[child] = node, above
             masks[child] = masks[above] & (trees.mask[root + node] ^ (side * ALL_BINS))
             shares[child] = shares[above] * trees.cover[root + child] / trees.cover[root + node]
+    return parent, earlier, masks, shares
 
 
 @kernel
