@@ -40,7 +40,7 @@ def measure_dependence(timeline: Timeline, outputs: np.ndarray, table: Table) ->
     if horizon > 1:
         now = spread_sample(len(timeline.time), PERSISTENCE_ROWS, np.random.default_rng(0))
         distance = np.average(np.arange(1, horizon), weights=correlation[1:])
-        later = timeline.shifted(round(distance))[now]
+        later = timeline.shifted(round(distance), now)
         sides = [table.codes.take(rows, axis=1) > table.medians[:, None] for rows in (now, later)]
         persistence = (2 * (sides[0] == sides[1]).mean(axis=1) - 1).clip(0)
     return Dependence(horizon, together, float(2 * correlation.sum() - 1), persistence)

@@ -1,6 +1,6 @@
 """The tally for SHAP values that stay on a GPU: only their sums come back."""
 
-from threading import Semaphore
+from threading import Lock
 from typing import Any
 
 import numpy as np
@@ -10,8 +10,6 @@ from quantsel.selection.engines.base import Explainer
 from quantsel.selection.shadows import View
 from quantsel.selection.tally import Reading, Tally
 from quantsel.selection.target import Target
-
-CHUNKS_AT_ONCE = 2  # bounds the card's memory, at about 1 GiB each; other threads grow trees
 
 
 class DeviceTally(Tally):
@@ -24,7 +22,7 @@ class DeviceTally(Tally):
             xp.asarray(blocks.labels),
             xp.asarray(target.weights),
         )
-        self._card = Semaphore(CHUNKS_AT_ONCE)
+        self._card = Lock()  # one chunk at a time bounds its memory; other threads grow trees
 
     def read_chunk(
         self,

@@ -28,9 +28,9 @@ class View(NamedTuple):
         return View(rows, self.columns, shadow_rows, self.shadow_columns, self.turns % len(rows))
 
 
-def shifted_view(rows: np.ndarray, columns: np.ndarray, shift: np.ndarray) -> View:
+def shifted_view(rows: np.ndarray, columns: np.ndarray, shifted_rows: np.ndarray) -> View:
     """Shadows taken together from other times, so they are as slow and as alike as the features."""
-    return View(rows, columns, shift[rows], columns, np.zeros_like(columns))
+    return View(rows, columns, shifted_rows, columns, np.zeros_like(columns))
 
 
 def shuffled_view(

@@ -17,6 +17,7 @@ MISSING = BINS - 1
 # Even steps in normal scores give the tails narrow bins, which is where markets keep their effects.
 EDGE_LEVELS = ndtr(np.linspace(-2.4, 2.4, BINS - 2))
 EDGE_SAMPLE = 20_000
+PIECE_ROWS = 50_000
 CHUNK_CELLS = 1 << 20
 
 
@@ -74,13 +75,13 @@ def bin_table(frame: pd.DataFrame, rows: np.ndarray, pool: Executor) -> Table:
         _find_edges(np.sort(_values(frame, sample, at), axis=1), categorical[at], edges[at])
 
     def bin_piece(at: slice, start: int) -> np.ndarray:
-        values = _values(frame, rows[start : start + EDGE_SAMPLE], at)
+        values = _values(frame, rows[start : start + PIECE_ROWS], at)
         return _bin(values, edges[at], codes[at], start)
 
     # Pieces span several columns and few rows, which suits both layouts of the caller's memory.
     chunks = column_chunks(width, len(sample))
     list(pool.map(find_edges, chunks))
-    pieces = list(product(chunks, range(0, len(rows), EDGE_SAMPLE)))
+    pieces = list(product(chunks, range(0, len(rows), PIECE_ROWS)))
     for (at, _), seen in zip(pieces, pool.map(bin_piece, *zip(*pieces, strict=True)), strict=True):
         counts[at] += seen
     return Table(frame, rows, categorical, codes, counts)

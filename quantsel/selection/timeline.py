@@ -21,28 +21,33 @@ class Timeline:
     def n_times(self) -> int:
         return int(self.time[-1]) + 1
 
-    def shifted(self, offset: int) -> np.ndarray:
-        """The row of the same symbol `offset` times later, wrapping round.
+    def shifted(self, offset: int, rows: np.ndarray | None = None) -> np.ndarray:
+        """For all or some ascending rows, the same symbol's row `offset` times later, wrapping.
 
         Where the symbol has no row then, another stands in, so the market's common move is kept.
         """
-        if self.n_times == len(self.time):
-            return np.roll(self.time, -offset)
-        symbols, time = self.symbol.max() + 1, (self.time + offset) % self.n_times
-        keys, wanted = self.time * symbols + self.symbol, time * symbols + self.symbol
-        rows = np.searchsorted(keys, wanted) % len(keys)
-        missing, sizes = keys[rows] != wanted, np.bincount(self.time)
+        now = self.time if rows is None else rows if self._is_series else self.time[rows]
+        time = now + offset % self.n_times
+        time[np.searchsorted(time, self.n_times) :] -= self.n_times
+        if self._is_series:
+            return time
+        symbols, symbol = self.symbol.max() + 1, self.symbol if rows is None else self.symbol[rows]
+        keys, wanted = self.time * symbols + self.symbol, time * symbols + symbol
+        found = np.searchsorted(keys, wanted) % len(keys)
+        missing, sizes = keys[found] != wanted, np.bincount(self.time)
         first = (sizes.cumsum() - sizes)[time[missing]]
-        rows[missing] = first + self.symbol[missing] % sizes[time[missing]]
-        return rows
+        found[missing] = first + symbol[missing] % sizes[time[missing]]
+        return found
 
     def apart_from(self, rows: np.ndarray, gap: int) -> np.ndarray:
-        """Flag the rows that lie more than `gap` times away from all of the ascending `rows`."""
+        """The rows that lie more than `gap` times away from all of the ascending `rows`."""
         times = self.time[rows]
         breaks = np.flatnonzero(np.diff(times) > 2 * gap + 1)
         starts = np.searchsorted(self.time, np.append(times[0], times[breaks + 1]) - gap)
         stops = np.searchsorted(self.time, np.append(times[breaks], times[-1]) + gap, "right")
-        apart = np.ones(len(self.time), np.bool_)
-        for start, stop in zip(starts, stops, strict=True):
-            apart[start:stop] = False
-        return apart
+        between = zip([0, *stops], [*starts, len(self.time)], strict=True)
+        return np.concatenate([np.arange(start, stop) for start, stop in between])
+
+    @property
+    def _is_series(self) -> bool:
+        return self.n_times == len(self.time)

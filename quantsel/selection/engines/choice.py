@@ -70,7 +70,8 @@ def array_library(device: str) -> Any:
         import cupy
     except ImportError as error:
         raise ResourceError(
-            f"device='cuda' needs an NVIDIA GPU and CuPy: install the 'cuda12' or 'cuda13' extra, {way_out}"
+            "device='cuda' needs an NVIDIA GPU and CuPy: "
+            f"install the 'cuda12' or 'cuda13' extra, {way_out}"
         ) from error
     try:
         cupy.zeros(1).sum()

@@ -90,17 +90,20 @@ class HoldoutRule(Rule):
         timeline = self.problem.timeline
         if self.problem.splits:
             train, test = self.problem.splits[job.fold]
-            train = train[timeline.apart_from(test, self.gap)[train]]
+            train = np.intersect1d(train, timeline.apart_from(test, self.gap), assume_unique=True)
         else:
             test = self._fold(job)
-            train = np.flatnonzero(timeline.apart_from(test, self.gap))
+            train = timeline.apart_from(test, self.gap)
         if len(train) < 2:
             raise DataError(
                 f"too few rows for the folds: fold {job.fold + 1} has no training rows more than "
                 f"{self.gap} bars from its test rows; use contiguous folds or a shorter horizon"
             )
-        shift = timeline.shifted(self.offsets[job.trial])
-        return shifted_view(train, job.columns, shift), shifted_view(test, job.columns, shift)
+        offset = self.offsets[job.trial]
+        return (
+            shifted_view(train, job.columns, timeline.shifted(offset, train)),
+            shifted_view(test, job.columns, timeline.shifted(offset, test)),
+        )
 
     def _fold(self, job: Job) -> np.ndarray:
         """A run of whole blocks. The cuts move on with each trial, wrapping round the end."""
