@@ -13,7 +13,7 @@ from packaging.utils import canonicalize_name
 
 ROOT = Path(__file__).parents[1]
 # Needed only by a user who passes their objects, or installed with an extra.
-OPTIONAL = {"cupy", "dask", "distributed", "lightgbm", "polars"}
+OPTIONAL = {"cupy", "cupyx", "dask", "distributed", "lightgbm", "polars"}
 
 
 def test_the_wheel_holds_the_whole_package_and_nothing_else(tmp_path):
