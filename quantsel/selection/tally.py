@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantsel.selection.blocks import FITTED, Blocks
+from quantsel.selection.blocks import FITTED, Blocks, chance_variance
 from quantsel.selection.compiled import kernel
 from quantsel.selection.engines.base import Explainer
 from quantsel.selection.shadows import View
@@ -25,6 +25,7 @@ class Reading(NamedTuple):
     blocks: np.ndarray  # the numbers of the blocks that it was tested on
     block_gains: np.ndarray  # those blocks, versions of the labels, columns
     block_squares: np.ndarray  # those blocks, columns
+    chance: np.ndarray  # each column's variance of gain by chance, if there are several blocks
     places: np.ndarray  # where its sampled rows stand in the sample
     sample_shap: np.ndarray  # those rows, outputs, features
 
@@ -73,6 +74,7 @@ class Tally:
             touched,
             np.zeros((len(touched), blocks.labels.shape[2], width), np.float32),
             np.zeros((len(touched), width), np.float32),
+            np.zeros(width),
             places[sampled],
             np.empty((len(sampled), outputs, len(test.columns)), np.float32),
         )
@@ -80,6 +82,8 @@ class Tally:
         for start in range(0, len(test.rows), size):
             chunk = test.subset(slice(start, start + size))
             self.read_chunk(reading, explain, chunk, cuts - start, sampled - start)
+        if len(blocks.starts) > 2:
+            reading.chance[:] = chance_variance(reading.block_gains, blocks.reach)[0]
         return reading
 
     def read_chunk(

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from quantsel.errors import DataError
-from quantsel.selection.blocks import TRUE, VERSIONS, add_blocks, chance_variance, make_blocks
+from quantsel.selection.blocks import TRUE, VERSIONS, add_blocks, make_blocks
 from quantsel.selection.dependence import (
     label_memory,
     measure_dependence,
@@ -118,7 +118,7 @@ class HoldoutRule(Rule):
         add_blocks(self.gains, self.squares, reading.blocks, gains, reading.block_squares)
         self.label_square += reading.sums[LABEL_SQUARE, 0]
         self.trial_gain += gains[:, TRUE].sum(axis=0)
-        self.trial_variance += chance_variance(gains, self.blocks.reach)[0]
+        self.trial_variance += reading.chance
         if job.fold < self.folds - 1:
             return
         self.shadow_variance += self.trial_variance[width:]
