@@ -58,7 +58,9 @@ def main(sizes, width, recipe_rows):
             for device in ("cpu", "cuda")
         }
         if rows == recipe_rows:
-            times["xgboost on cuda"] = seconds(BorutaShap(engine="xgboost", device="cuda").fit, X, y)
+            times["xgboost on cuda"] = seconds(
+                BorutaShap(engine="xgboost", device="cuda").fit, X, y
+            )
             times["zones on cuda"] = seconds(BorutaShap("zones", device="cuda").fit, X, y)
             times["recipe on cuda"] = seconds(recipe, X, y)
         print(f"{rows:,} x {width}:", ", ".join(f"{key} {t:.2f} s" for key, t in times.items()))

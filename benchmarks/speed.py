@@ -21,12 +21,16 @@ FOLDS = 5
 
 
 def madelon_like():
-    """Guyon's design for Madelon: 5 true dimensions, 15 mixes of them and 480 noise columns."""
-    design = {"n_informative": 5, "n_redundant": 15, "n_clusters_per_class": 16, "class_sep": 2}
-    X, y = make_classification(2_000, 500, shuffle=False, random_state=0, **design)
-    order = np.random.default_rng(0).permutation(len(y))
+    """Guyon's design for Madelon: clusters on the 32 corners of a cube, labelled at random. Its 5
+    dimensions and 15 mixes of them stand among 480 noise columns."""
+    design = {"n_informative": 5, "n_redundant": 15, "n_classes": 32, "n_clusters_per_class": 1}
+    X, corner = make_classification(
+        2_000, 500, class_sep=2, shuffle=False, random_state=0, **design
+    )
+    rng = np.random.default_rng(0)
+    order, labels = rng.permutation(len(X)), rng.permutation(32) % 2
     X = pd.DataFrame(X[order]).add_prefix("x")
-    return Task(X, pd.Series(y[order]), tuple(X.columns[:20]), tuple(X.columns[20:]))
+    return Task(X, pd.Series(labels[corner[order]]), tuple(X.columns[:20]), tuple(X.columns[20:]))
 
 
 TASKS = {
