@@ -15,6 +15,7 @@ from quantsel.selection.target import Target
 from quantsel.selection.timeline import Timeline
 
 MIN_BLOCKS, MAX_BLOCKS = 40, 128
+BLOCK_CELLS = 400_000  # blocks times features: a very wide table gets longer blocks
 INTERLEAVED_ROWS = 8192  # few enough to stay in the cache
 # Versions of the labels: as fitted, as tested, one bar earlier, and from far-off times.
 FITTED, TRUE, PREVIOUS, FAR, VERSIONS = 0, 1, 2, 3, 24
@@ -37,12 +38,14 @@ def make_blocks(
     target: Target,
     tested: np.ndarray,
     horizon: int,
-    at_least: int,
+    folds: int,
+    width: int,
     pool: Executor,
 ) -> Blocks:
     """Cut time into blocks that are, where the data allows, at least two horizons long."""
     times = timeline.n_times
-    count = min(times, max(MIN_BLOCKS, at_least, min(MAX_BLOCKS, times // (2 * horizon))))
+    wanted = min(MAX_BLOCKS, times // (2 * horizon), BLOCK_CELLS // width)
+    count = min(times, max(MIN_BLOCKS, folds, wanted))
     starts = np.searchsorted(timeline.time, np.arange(count + 1) * times // count)
     weighted = (tested * target.weights).astype(np.float32)
     # Steps of the golden ratio spread evenly, yet never fall in step with a daily or yearly cycle.

@@ -126,6 +126,21 @@ def test_threads_respect_outer_limits(monkeypatch):
     assert resources.thread_count(None) == 1
 
 
+def test_the_first_fit_compiles_all_that_later_default_fits_need():
+    code = """
+import numpy as np, pandas as pd, quantsel
+from quantsel.selection.engines.native import grower, treeshap
+rng = np.random.default_rng(0)
+X, y = rng.normal(size=(2000, 6)), rng.normal(size=2000)
+quantsel.BorutaShap(random_state=0).fit(X[:100], y[:100])
+before = [len(f.signatures) for f in (grower._grow_all, treeshap._add_all)]
+quantsel.BorutaShap(random_state=0).fit(pd.DataFrame(X), X[:, 0] * X[:, 1] > 0)
+print(before, [len(f.signatures) for f in (grower._grow_all, treeshap._add_all)])
+"""
+    output = subprocess.check_output([sys.executable, "-c", code], text=True)
+    assert output.strip() == "[1, 1] [1, 1]"
+
+
 def test_a_default_fit_loads_no_trading_or_heavy_library():
     code = """
 import sys, numpy, quantsel

@@ -61,7 +61,7 @@ class HoldoutRule(Rule):
         if tested is not problem.target.outputs:
             memory = max(span, len(label_memory(timeline, tested)))
         self.blocks = make_blocks(
-            timeline, problem.target, tested, memory, self.folds, problem.pool
+            timeline, problem.target, tested, memory, self.folds, len(problem.columns), problem.pool
         )
         self.least_error = np.sqrt(dependence.inflation[problem.columns] / len(timeline.rows))
         self.spec = ForestSpec(

@@ -36,7 +36,7 @@ class CudaEngine:
         leaves = forest.leaves
         if leaves is None:
             leaves = np.zeros((outputs, width, BINS), np.float32)
-        paths = leaf_paths(forest.trees, forest.max_depth, outputs)
+        paths = leaf_paths(forest.trees, forest.max_depth)
         rule = np.array(quadrature(forest.max_depth), np.float32)
         model = [xp.asarray(array) for array in (leaves, *paths, rule)]
 

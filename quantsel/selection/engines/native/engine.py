@@ -29,17 +29,16 @@ class NativeForest:
 
     codes: np.ndarray
     leaves: np.ndarray | None
-    trees: Trees | None
+    trees: Trees
     max_depth: int
 
     def __call__(self, view: View) -> np.ndarray:
         codes = gather_codes(self.codes, view)
-        if self.leaves is not None:
+        if self.leaves is None:
+            shap = np.zeros((self.trees.value.shape[1], *codes.shape), np.float32)
+        else:
             shap = explain_main_effects(codes, self.leaves)
-        if self.trees is not None:
-            if self.leaves is None:
-                shap = np.zeros((self.trees.value.shape[1], *codes.shape), np.float32)
-            add_tree_shap(shap, codes, self.trees, self.max_depth)
+        add_tree_shap(shap, codes, self.trees, self.max_depth)
         return shap
 
 
@@ -85,7 +84,7 @@ class NativeEngine:
             high_bits = bits_above(high, np.zeros(1, np.uint8))[0]
             groups = find_groups(halves, Labels(high_bits, high.size, noise, overlap), rng)
             growth = _on_groups(growth, groups, weighted_noise)
-        trees = grow_trees(codes, packed, growth, rng) if len(growth.openings) else None
+        trees = grow_trees(codes, packed, growth, rng)
         return NativeForest(self.table.codes, leaves, trees, spec.max_depth)
 
 

@@ -33,16 +33,13 @@ def quadrature(max_depth: int) -> tuple[np.ndarray, np.ndarray]:
     return (points + 1) / 2, weights / 2
 
 
-def leaf_paths(
-    trees: Trees | None, max_depth: int, outputs: int
-) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def leaf_paths(trees: Trees, max_depth: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """For each leaf: the column (-1 after the last) and mask of each feature on its path, the
     share of rows that meet each, and its values. There is always a last, empty leaf."""
-    count = 1 + (0 if trees is None else int((trees.column[: trees.starts[-1]] == LEAF).sum()))
+    count = 1 + int((trees.column[: trees.starts[-1]] == LEAF).sum())
     steps, shares = np.full((count, max_depth, 2), -1), np.ones((count, max_depth), np.float32)
-    values = np.zeros((count, outputs), np.float32)
-    if trees is not None:
-        _list_paths(trees, steps, shares, values)
+    values = np.zeros((count, trees.value.shape[1]), np.float32)
+    _list_paths(trees, steps, shares, values)
     return steps, shares, values
 
 
