@@ -8,6 +8,7 @@ from functools import cache
 from pathlib import Path
 
 import joblib
+import numpy as np
 import psutil
 from threadpoolctl import ThreadpoolController
 
@@ -73,6 +74,9 @@ def available_memory() -> int:
 @contextmanager
 def thread_pool(threads: int) -> Iterator[Executor]:
     """One pool for the whole fit. BLAS stays on one thread inside it, and Ctrl-C does not wait."""
+    # Once it has freed a block this large, glibc keeps smaller ones instead of returning them to
+    # the system, which spares every forest thousands of page faults.
+    np.empty(30 * 2**20, np.uint8)
     pool = ThreadPoolExecutor(threads, thread_name_prefix="quantsel")
     try:
         with _libraries().limit(limits=1, user_api="blas"):
