@@ -77,7 +77,9 @@ def screen(
 
 def _flag_columns(names: pd.Index, wanted: Sequence[str | int] | None) -> np.ndarray:
     flags = np.zeros(len(names), np.bool_)
-    for name in [wanted] if isinstance(wanted, str) else wanted if wanted is not None else ():
+    if wanted is None:
+        return flags
+    for name in [wanted] if isinstance(wanted, str) else wanted:
         if isinstance(name, bool | np.bool_):
             raise ConfigError("always_keep takes names or positions, not a mask")
         if name in names:
