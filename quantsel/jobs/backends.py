@@ -25,6 +25,7 @@ from uuid import uuid4
 import numpy as np
 import psutil
 from joblib import Parallel, cpu_count, delayed, parallel_config
+from joblib.externals.loky import get_reusable_executor
 from joblib.externals.loky.backend import resource_tracker as loky_tracker
 
 from quantsel.errors import ConfigError, PluginError, ResourceError
@@ -61,11 +62,11 @@ def run_in_processes(task: Task, items: Mapping[str, object], workers: int) -> I
     deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
     with parallel_config("loky", inner_max_num_threads=threads, **deaf):
         parallel = Parallel(workers, return_as="generator_unordered", batch_size=1)
-    with _interrupts_held():
-        finished = parallel(
-            delayed(_run_packed)(parcel, _parcel(job), threads) for job in items.items()
-        )
     try:
+        with _interrupts_held():  # a worker can already die while the first jobs are handed out
+            finished = parallel(
+                delayed(_run_packed)(parcel, _parcel(job), threads) for job in items.items()
+            )
         for outcome in finished:
             yield pickle.loads(outcome)
     except BrokenExecutor as error:
@@ -74,13 +75,20 @@ def run_in_processes(task: Task, items: Mapping[str, object], workers: int) -> I
             "lower jobs.workers and run again to resume"
         ) from error
     except GeneratorExit:
-        # Closing `finished` races with loky's dispatch thread, but loky copes with dead workers.
-        for process in multiprocessing.active_children():
-            if process.name.startswith("LokyProcess"):
-                psutil.Process(process.pid).kill()
-        with suppress(BrokenExecutor):
-            deque(finished, maxlen=0)
+        _stop_processes(finished)
         raise
+
+
+def _stop_processes(finished: Iterator[bytes]) -> None:
+    """Closing `finished` races with loky's dispatch thread, but loky copes with dead workers."""
+    pool = get_reusable_executor(reuse=True)
+    for process in multiprocessing.active_children():
+        if process.name.startswith("LokyProcess"):
+            with suppress(psutil.NoSuchProcess):  # after one death, loky kills the rest too
+                psutil.Process(process.pid).kill()
+    with suppress(BrokenExecutor):
+        deque(finished, maxlen=0)
+    pool.shutdown()  # or the next run could be given the pool before loky knows that it is dead
 
 
 @contextmanager

@@ -1,3 +1,4 @@
+import multiprocessing
 import os
 import py_compile
 import signal
@@ -85,6 +86,15 @@ def test_failures_are_reported_while_the_rest_finish(place):
 def test_map_raises_a_failure_as_it_was_raised(place):
     with pytest.raises(DataError, match="too few"), executor(**place) as jobs:
         jobs.map(picky, {"a": 1, "c": 3})
+
+
+def test_processes_stopped_after_a_failure_do_not_fail_the_next_run():
+    with executor(workers=2, resume=False) as jobs:
+        for _ in range(4):
+            outcomes = backends.run_in_processes((scale, (1,)), ITEMS, 2)
+            assert len([next(outcomes) for _ in ITEMS]) == 3
+            outcomes.close()
+            assert jobs.map(scale, ITEMS, 1) == ITEMS
 
 
 def test_a_plugin_works_where_its_files_are_absent(place, tmp_path):
@@ -236,6 +246,18 @@ def test_an_unpicklable_plugin_runs_here_and_is_refused_elsewhere():
 def test_a_dead_process_is_explained():
     with pytest.raises(ResourceError, match="run again to resume"), executor(workers=2) as jobs:
         jobs.map(lambda item: os._exit(1), ITEMS)
+
+
+def test_a_process_that_dies_while_jobs_are_handed_out_is_explained():
+    class SentOnceTheWorkersAreDead:
+        def __reduce__(self):
+            while any("Loky" in process.name for process in multiprocessing.active_children()):
+                time.sleep(0.01)
+            time.sleep(0.5)  # for the pool to notice
+            return int, ()
+
+    with pytest.raises(ResourceError, match="run again"), executor(workers=2, resume=False) as jobs:
+        jobs.map(lambda item: os._exit(1), {"a": 1, "b": 2, "c": SentOnceTheWorkersAreDead()})
 
 
 @pytest.mark.parametrize("options", [{"workers": 0}, {"workers": 2, "address": "tcp://127.0.0.1"}])
