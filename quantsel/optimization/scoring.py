@@ -106,7 +106,7 @@ class Scorer:
         if self._laid_out is None or self._laid_out[0] != key:
             forecasts = self._forecasts[key]
             inputs = Inputs.of(self._strategy, forecasts, self._prices)
-            market = Market.of(span(self._prices, forecasts.index))
+            market = Market.of(self._prices, forecasts.index)
             self._laid_out = key, inputs, Broker(market, self._terms)
         return self._laid_out[1:]
 

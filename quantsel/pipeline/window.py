@@ -19,6 +19,7 @@ from quantsel.result import Basis, Window
 from quantsel.selection import BorutaShap
 from quantsel.splits import Split
 from quantsel.trading import Forecaster, Model, fit_model, target_weights, walk_forward_forecasts
+from quantsel.trading.calendar import bars_per_year
 from quantsel.trading.model import in_threads
 
 MIN_ROWS = 100
@@ -162,8 +163,11 @@ def _tune(
         "sample_weight": past.sample_weight,
         "seed": recipe.seed,
     }
-    search = SearchResult.skipped(recipe.strategy.defaults)
-    if recipe.search is not None:
+    if past.kind == "volatility":  # a short window or fold may never meet a weekend
+        shared["per_year"] = bars_per_year(past.prices.index, since=times_of(X.index)[0])
+    if recipe.search is None:
+        search = SearchResult.skipped(recipe.strategy.defaults)
+    else:
         forecast = partial(
             _forecast, X, past.y, recipe.model, ends=past.ends, folds=recipe.search.folds, **shared
         )

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from quantsel.errors import ConfigError, unknown
-from quantsel.trading.market import Market, carried, refuse_leverage, span
+from quantsel.trading.market import Market, carried, refuse_leverage
 from quantsel.trading.metrics import measure, ratio
 from quantsel.trading.terms import Terms
 
@@ -55,7 +55,7 @@ def evaluate(
     prices: pd.DataFrame, weights: pd.Series | pd.DataFrame, terms: Terms = DEFAULT_TERMS
 ) -> "Performance":
     """Backtest over the period that `weights` cover."""
-    market = Market.of(span(prices, weights.index))
+    market = Market.of(prices, weights.index)
     return Performance(market, market.align(weights), terms)
 
 
@@ -66,7 +66,7 @@ def buy_and_hold(
 
     A panel is bought in equal parts, and evened out again only when a symbol lists or delists.
     """
-    market = Market.of(span(prices, rows))
+    market = Market.of(prices, rows)
     listed = np.logical_or.accumulate(~np.isnan(market.bars.close))
     listed &= np.arange(len(listed))[:, None] <= market.bars.last
     weights = listed / np.maximum(listed.sum(axis=1, keepdims=True), 1)

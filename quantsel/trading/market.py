@@ -1,7 +1,6 @@
 """Prices and weights laid out as time x symbol tables, as strategies and vectorbt want them."""
 
 from dataclasses import dataclass
-from functools import cached_property
 from typing import NamedTuple
 
 import numpy as np
@@ -57,11 +56,13 @@ class Market:
     times: pd.DatetimeIndex
     symbols: pd.Index
     bars: Bars
+    bars_per_year: float
 
     @classmethod
-    def of(cls, prices: pd.DataFrame) -> "Market":
-        """Check `prices` and lay them out. A bar with no open trades at its close."""
-        check_prices(prices, "backtests")
+    def of(cls, history: pd.DataFrame, rows: pd.Index | None = None) -> "Market":
+        """Lay out the period of `rows`, or all. A bar with no open trades at its close."""
+        check_prices(history, "backtests")
+        prices = history if rows is None else span(history, rows)
         require_positive(prices, "backtests")
         table = widen(prices["close"])
         close = table.to_numpy(float)
@@ -77,11 +78,9 @@ class Market:
         last = len(close) - 1 - missing[::-1].argmin(axis=0)
         arrays = (np.where(late, close, opens), high, low, close)
         bars = Bars._make([*(np.array(values, order="C") for values in arrays), last])
-        return cls(pd.DatetimeIndex(table.index), table.columns, bars)
-
-    @cached_property
-    def bars_per_year(self) -> float:
-        return bars_per_year(self.times)
+        times = pd.DatetimeIndex(table.index)
+        per_year = bars_per_year(between(history, None, times[-1]).index, since=times[0])
+        return cls(times, table.columns, bars, per_year)
 
     def align(self, weights: pd.Series | pd.DataFrame) -> np.ndarray:
         """Lay a caller's weights over the bars, with NaN where none is given."""

@@ -111,8 +111,12 @@ def fit_model(
     kind: str = "direction",
     sample_weight: pd.Series | None = None,
     seed: int = 0,
+    per_year: float | None = None,
 ) -> Forecaster:
-    """Fit `model` to the rows of `X` that have a label of this `kind` and at least one feature."""
+    """Fit `model` to the rows of `X` that have a label of this `kind` and at least one feature.
+
+    `per_year` is the number of bars that annualises volatility; by default the rows tell it.
+    """
     if not X.index.equals(y.index):
         raise DataError("features and labels must have the same rows")
     values, target = _numbers(X), _numbers(y.to_frame("label"), float)[:, 0]
@@ -148,7 +152,7 @@ def fit_model(
         return Forecaster(learner, name, X.columns.tolist())
     # A mean of logarithms understates variance by a factor that the residuals reveal.
     variance_ratio = np.exp(2 * spread * (target - learner.predict(values))).mean()
-    intercept = center + np.log(variance_ratio * bars_per_year(X.index)) / 2
+    intercept = center + np.log(variance_ratio * (per_year or bars_per_year(X.index))) / 2
     return Forecaster(learner, name, X.columns.tolist(), (float(intercept), float(spread)))
 
 
@@ -157,23 +161,18 @@ def walk_forward_forecasts(
     y: pd.Series,
     model: Model = DEFAULT_MODEL,
     *,
-    kind: str = "direction",
     ends: pd.Series,
     folds: int = 4,
-    sample_weight: pd.Series | None = None,
-    seed: int = 0,
+    **options: Any,
 ) -> pd.Series:
     """Forecast the later rows of a training period, each stretch from a model of its purged past.
 
-    `ends` holds the time at which each row's label becomes known.
+    `ends` holds the time at which each row's label becomes known. `options` go to `fit_model`.
     """
 
     def forecast(split: Split) -> pd.Series:
         past = X.index.get_indexer(split.train)
-        fitted = fit_model(
-            X.iloc[past], y.iloc[past], model, kind=kind, sample_weight=sample_weight, seed=seed
-        )
-        return fitted.predict(X.loc[split.test])
+        return fit_model(X.iloc[past], y.iloc[past], model, **options).predict(X.loc[split.test])
 
     if not X.index.equals(y.index):
         raise DataError("features and labels must have the same rows")

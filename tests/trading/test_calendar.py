@@ -2,7 +2,9 @@ import pandas as pd
 import pytest
 from pandas.tseries.holiday import USFederalHolidayCalendar
 
-from quantsel.trading import bars_per_year
+import quantsel as qs
+from quantsel.trading import bars_per_year, evaluate
+from tests.markets import random_bars
 
 STOCK_DAYS = pd.date_range(
     "2015", "2020", freq=pd.offsets.CustomBusinessDay(calendar=USFederalHolidayCalendar())
@@ -31,6 +33,14 @@ CALENDARS = {
     "hourly FX": (fx_hours("2020-01-01", "2020-03-01"), 261 * 24),
     "hourly crypto": (pd.date_range("2020", periods=400, freq="h", tz="UTC"), 8766),
     "three days of crypto": (pd.date_range("2020-01-06", periods=4000, freq="min"), 525_960),
+    "an FX week": (fx_hours("2020-01-04", "2020-01-11"), 261 * 24),
+    "an FX week in Tokyo": (fx_hours("2020-01-04", "2020-01-11") + pd.Timedelta(hours=9), 261 * 24),
+    "FX around a weekend": (fx_hours("2020-01-09", "2020-01-14"), 261 * 24),
+    "four-hour FX bars": (fx_hours("2020-01-09", "2020-01-14")[::4], 261 * 6),
+    "crypto around a weekend": (pd.date_range("2020-01-09", "2020-01-15", freq="h"), 8766),
+    "five days of daily crypto": (pd.date_range("2020-01-09", periods=5), 365),
+    "four days of daily stocks": (pd.bdate_range("2020-01-09", periods=4), 252),
+    "US sessions in Tokyo": (sessions(STOCK_DAYS[3:6]).tz_convert("Asia/Tokyo"), 252 * 78),
     "weekly": (pd.date_range("2015", periods=100, freq="W"), 52.2),
     "monthly": (pd.date_range("2015", periods=60, freq="ME"), 12),
     "a panel": (pd.MultiIndex.from_product([STOCK_DAYS, ["A", "B"]]), 251),
@@ -41,3 +51,28 @@ CALENDARS = {
 def test_bars_per_year(name):
     index, expected = CALENDARS[name]
     assert bars_per_year(index) == pytest.approx(expected, rel=0.01)
+
+
+@pytest.fixture
+def fx():
+    times = fx_hours("2020-01-04", "2020-02-07").rename("time")
+    return random_bars(len(times), volatility=0.001).set_axis(times)
+
+
+def test_a_midweek_period_takes_its_calendar_from_the_bars_before_it(fx):
+    weights = pd.Series(1.0, fx.loc["2020-02-04":"2020-02-06"].index)
+    assert evaluate(fx, weights).metrics["bars_per_year"] == pytest.approx(261 * 24, rel=0.01)
+
+
+def test_a_midweek_window_annualises_volatility_as_the_others_do(fx):
+    config = {
+        "features": {"names": ["return_1"]},
+        "label": {"kind": "volatility", "horizon": 1},
+        "selection": False,
+        "strategy": {"params": {"target": 0.1, "smoothing": 1}},
+        "walk_forward": {"train": 104, "test": 6},
+    }
+    # Under five days fit between two weekends. The first weeks have nothing to look back on.
+    forecasts = qs.run(config, prices=fx).forecasts.loc["2020-01-20":]
+    hourly = fx["open"].pct_change().rolling(104).std().loc[forecasts.index]
+    assert (forecasts / hourly).to_numpy() == pytest.approx((261 * 24) ** 0.5, rel=0.08)
