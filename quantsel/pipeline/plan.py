@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from quantsel.config import Config
@@ -19,7 +20,7 @@ from quantsel.optimization.space import Space, model_params
 from quantsel.plugins import load_plugin, plugin_file, plugin_sources
 from quantsel.selection import BorutaShap
 from quantsel.splits import Split, time_split, walk_forward
-from quantsel.trading import Model, Strategy, Terms, load_strategy
+from quantsel.trading import Model, Strategy, Terms, buy_and_hold, load_strategy
 from quantsel.trading.builtin import find_strategy
 
 
@@ -121,6 +122,19 @@ def _try_settings(config: Config) -> None:
         BorutaShap(**config.selection.options()).check_settings()
     with executor(**config.jobs.options()), suppress(DataError):  # of course two bars are too few
         split_rows(config, pd.date_range("2000-01-03", periods=2))
+
+
+def compile_for_workers(config: Config) -> None:
+    """Let a first run compile here, once and announced, and not in each worker in silence."""
+    if (config.jobs.workers or 1) == 1:  # by default the first jobs run here anyway
+        return
+    noise = np.random.default_rng(0).random((200, 2))
+    if screen := config.selection:
+        kind = {"method": screen.method, "engine": screen.engine, "device": "cpu"}
+        BorutaShap(**kind, n_trials=2, max_iter=2, random_state=0).fit(noise, noise[:, 0])
+    if not (screen and config.universe):  # where importing vectorbt would delay every run
+        bars = pd.DataFrame({"close": 1 + noise[:, 0]}, pd.date_range("2000", periods=len(noise)))
+        buy_and_hold(bars, bars.index)
 
 
 def split_rows(config: Config, index: pd.Index, end_time: pd.Series | None = None) -> list[Split]:

@@ -17,7 +17,7 @@ from quantsel.jobs import kept_results
 from quantsel.output import check_target
 from quantsel.panel import is_panel
 from quantsel.pipeline.folder import save_run
-from quantsel.pipeline.plan import Plan, prepare, read_prices
+from quantsel.pipeline.plan import Plan, compile_for_workers, prepare, read_prices
 from quantsel.pipeline.study import run_prices
 from quantsel.progress import step
 from quantsel.result import RunResult
@@ -61,6 +61,8 @@ def run(
             prices, failures = _read_universe(config.data)
         else:
             prices = read_prices(config.data)
+    if config.universe or config.walk_forward:
+        compile_for_workers(config)
     with kept_results():  # a failure to save must not lose the finished jobs
         if config.universe:
             universe = _run_universe(prices, plan, failures)

@@ -104,6 +104,22 @@ def test_windows_in_other_processes_give_the_same_result(bars, quick):
     assert_frame_equal(here.selection, there.selection, check_exact=True)
 
 
+@pytest.mark.parametrize("method", ["holdout", "classic", "zones"])
+@pytest.mark.parametrize("split", [WINDOWS, {"universe": True}])
+def test_kernels_compile_here_before_any_worker_starts(quick, monkeypatch, method, split):
+    fit, events = qs.BorutaShap.fit, []
+
+    def start_workers(*_):
+        raise KeyboardInterrupt
+
+    monkeypatch.setattr(qs.BorutaShap, "fit", lambda *given: events.append(fit(*given).method))
+    monkeypatch.setattr("quantsel.jobs.backends.run_in_processes", start_workers)
+    config = quick | split | {"selection": {"method": method}, "jobs": {"workers": 2}}
+    with pytest.raises(KeyboardInterrupt):
+        qs.run(config, prices=ragged_panel(900, 2))
+    assert events == [method]
+
+
 def test_an_interrupted_walk_forward_resumes(bars, quick, monkeypatch):
     select, calls = window._select, []
 
