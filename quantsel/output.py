@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import gzip
 import json
 import os
 import secrets
@@ -123,12 +124,14 @@ def write_csv(table: pd.DataFrame, path: str | Path, index: bool = True) -> None
         if dtype.kind == "O":
             table.isetitem(position, table.iloc[:, position].map(_as_text))
     table = table.rename(columns=_as_text)
-    if table.size < _MANY_CELLS:
-        table.to_csv(path, index=False)
-        return
-    # Arrow formats numbers many times faster, but quotes all text, which is harder to read.
-    columns = [c if c.dtype.kind in "fiu" else c.astype(str) for _, c in table.items()]
-    with pa.output_stream(path) as file:
+    # Digits hardly pack tighter at gzip's higher levels, which take several times as long.
+    packed = Path(path).suffix.lower() == ".gz"
+    with gzip.open(path, "wb", compresslevel=1) if packed else open(path, "wb") as file:
+        if table.size < _MANY_CELLS:
+            table.to_csv(file, index=False)
+            return
+        # Arrow formats numbers many times faster, but quotes all text, which is harder to read.
+        columns = [c if c.dtype.kind in "fiu" else c.astype(str) for _, c in table.items()]
         csv.write_csv(pa.table(list(map(pa.array, columns)), list(map(str, table))), file)
 
 

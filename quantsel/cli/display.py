@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from quantsel.universe import UniverseResult
 
 MAX_ROWS = 15
+_MOST_STYLED_ROWS = 1_000  # Rich lays out only some 4,000 rows a second
 _VERDICT_STYLES = {"edge": "bold green", "inconclusive": "bold yellow", "no edge": "bold red"}
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 
@@ -24,7 +25,8 @@ _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
 def say(*parts: str | tuple[str, str]) -> None:
     """Print one line. A (text, style) pair is styled."""
     pairs = [(part, "") if isinstance(part, str) else part for part in parts]
-    Console().print(Text.assemble(*(_text(*pair) for pair in pairs)), soft_wrap=True)
+    line = Text.assemble(*((_printable(text), style) for text, style in pairs))
+    Console().print(line, soft_wrap=True)
 
 
 def show_json(data: Any) -> None:
@@ -41,17 +43,12 @@ def show_notes(notes: Iterable[str]) -> None:
 
 def show_table(frame: pd.DataFrame, limit: int | None = MAX_ROWS) -> None:
     """Print a table and its index, cut to `limit` rows."""
-    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
     shown = frame.iloc[:limit].rename_axis([name or "" for name in frame.index.names])
-    shown = shown.reset_index(allow_duplicates=True)
-    for name, column in shown.items():
-        numeric = column.map(_cell).str.contains(r"^(?:[-+<]?\d|$)").all()
-        table.add_column(_text(str(name)), justify="right" if numeric else "left", overflow="fold")
-    for row in shown.itertuples(index=False):
-        table.add_row(*(_text(_cell(value)) for value in row))
-    console = Console()
-    # A pipe has no width, and a row that is folded there cannot be searched.
-    (console if console.is_terminal else Console(width=10_000)).print(table)
+    cells = shown.reset_index(allow_duplicates=True).map(_cell).rename(columns=_printable)
+    if len(cells) > _MOST_STYLED_ROWS:
+        print(cells.to_string(index=False))
+    else:
+        _show_styled(cells)
     if len(frame) > len(shown):
         say(f"... and {len(frame) - len(shown)} more.")
     say()
@@ -94,6 +91,18 @@ def show_universe(result: "UniverseResult") -> None:
     say((result.headline, "bold"))
 
 
+def _show_styled(cells: pd.DataFrame) -> None:
+    table = Table(box=box.SIMPLE_HEAD, show_edge=False)
+    for name, column in cells.items():
+        numeric = column.astype(str).str.contains(r"^(?:[-+<]?\d|$)").all()
+        table.add_column(Text(name), justify="right" if numeric else "left", overflow="fold")
+    for row in cells.itertuples(index=False):
+        table.add_row(*map(Text, row))
+    console = Console()
+    # A pipe has no width, and a row that is folded there cannot be searched.
+    (console if console.is_terminal else Console(width=10_000)).print(table)
+
+
 def _show_windows(result: RunResult) -> None:
     if result.stability.empty:
         return
@@ -111,8 +120,10 @@ def _show_windows(result: RunResult) -> None:
 def _cell(value: Any) -> str:
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
-    return f"{value:.3g}" if isinstance(value, float) else str(value).removesuffix(" 00:00:00")
+    if isinstance(value, float):
+        return f"{value:.3g}"
+    return _printable(value).removesuffix(" 00:00:00")
 
 
-def _text(text: str, style: str = "") -> Text:
-    return Text(_CONTROLS.sub(" ", text), style)
+def _printable(value: Any) -> str:
+    return _CONTROLS.sub(" ", str(value))

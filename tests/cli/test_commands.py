@@ -8,6 +8,7 @@ from typer.testing import CliRunner
 
 import quantsel as qs
 from quantsel.cli import app
+from quantsel.cli.display import show_table
 from tests.markets import random_bars
 
 CONFIG = """
@@ -178,3 +179,12 @@ def test_bad_input_gives_one_line_and_no_output(line, cause):
     assert cause in result.stderr
     assert (result.stderr.count("\n"), result.stdout) == (1, "")
     assert not Path("runs").exists()
+
+
+@pytest.mark.parametrize("rows", [0, 3, 1500])
+def test_a_table_of_any_length_prints_every_row_as_text(rows, capsys):
+    times = pd.date_range("2000-01-01", periods=rows, name="time")
+    show_table(pd.DataFrame({"[b]name": "[red]\x1b", "weight": 1 / 3}, times), None)
+    lines = [line.split() for line in capsys.readouterr().out.splitlines() if "─" not in line]
+    expected = [[f"{time:%Y-%m-%d}", "[red]", "0.333"] for time in times]
+    assert list(filter(None, lines)) == [["time", "[b]name", "weight"], *expected]
