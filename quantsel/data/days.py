@@ -7,12 +7,12 @@ from functools import cache, lru_cache
 import numpy as np
 import pandas as pd
 
+from quantsel.data.cells import MONTHS
 from quantsel.data.names import fold
 from quantsel.data.sheet import Sheet
 
 _LANGUAGES = "en de fr es it pt nl pl tr ru uk sv da nb fi id ms ro hu el"
-_ENGLISH = "jan feb mar apr may jun jul aug sep oct nov dec"
-_MONTHS = {name: number for number, name in enumerate(_ENGLISH.split(), 1)}
+_MONTHS = {name: number for number, name in enumerate(MONTHS.split("|"), 1)}
 _FILLERS = {"st", "nd", "rd", "th", "de", "of", "m", "г", "年", "月", "日", "년", "월", "일"}  # noqa: RUF001
 _TOKEN = re.compile(r"\d+|[^\W\d_]+")
 _FIRST_YEAR, _LAST_YEAR = 1678, 2261  # what nanosecond stamps can hold
@@ -55,8 +55,8 @@ def _readings(text: str) -> dict[str, tuple[str, str, str]]:
             return {}
         if named := [str(month) for month in months if month]:
             # The last name is the month: "mar" before it is Tuesday in Spanish.
-            if len(parts) == 1 and len(parts[0]) == 4:
-                parts.insert(0, "1")
+            if len(parts) == 1:
+                return dict.fromkeys(_ORDERS, (parts[0], named[-1], "1"))
             if len(parts) != 2:
                 return {}
             year_first = (parts[0], named[-1], parts[1])
@@ -70,8 +70,8 @@ def _readings(text: str) -> dict[str, tuple[str, str, str]]:
             "mdy": (digits[4:], digits[:2], digits[2:4]),
             "ymd": (digits[:year], digits[year:-2], digits[-2:]),
         }
-    if len(parts) == 2 and len(parts[0]) == 4:
-        parts.append("1")
+    if len(parts) == 2 and 4 in map(len, parts):
+        parts = [*sorted(parts, key=len, reverse=True), "1"]
     if len(parts) != 3:
         return {}
     a, b, c = parts
@@ -121,10 +121,20 @@ def read_days(sheet: Sheet, texts: pd.Series) -> np.ndarray:
         }
         if len(possible) > 1:
             best = _choose_order(sheet, texts, codes, possible)
+    if re.fullmatch(r"\D*\d\d\D*", distinct[0]) and not _run_like_months(days[best]):
+        problem = "could hold a year or a day; if a year, set date_format, as in '%b %y'"
+        sheet.refuse(texts, codes == 0, problem)
     if not re.search(r"\d{4}", distinct[0]):  # 12/31/28 and then 01/02/29 are not 99 years apart
         leaps = np.abs(np.diff(days[best], prepend=days[best][0])) > 95 * 365
         sheet.refuse(texts, leaps[codes], "could be in either century; write years in four digits")
     return days[best].astype("int64").astype("datetime64[D]")[codes]
+
+
+def _run_like_months(days: np.ndarray) -> bool:
+    """Whether Dec 22 and Jan 23 follow each other, which shows that the numbers are years."""
+    steps = np.diff(days) * np.sign(days[-1] - days[0])
+    years = days.astype("int64").astype("datetime64[D]").astype("datetime64[Y]")
+    return bool(years[0] != years[-1] and ((steps > 0) & (steps < 93)).all())
 
 
 def _choose_order(

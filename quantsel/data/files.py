@@ -125,8 +125,6 @@ def _text_sheet(source: Path | str, name: str, dialect: Dialect) -> Sheet:
     with _open(source, dialect) as file:
         head = list(islice(file.handle, 10))
         head += file.handle.readlines(_HEAD_CHARACTERS)[:_HEAD_LINES]
-    if any("\0" in line for line in head):
-        raise UnicodeError
     separator = dialect.separator or _find_separator(head)
     reader = csv.reader(map(str.strip, head) if separator == " " else head, **_style(separator))
     numbered = [(reader.line_num, row) for row in reader]
@@ -208,7 +206,7 @@ def _read_typed(sheet: Sheet, source: Path | str, sample: list[list[str]], skip:
     point_is_decimal = sheet.separator == "," or re.search(r"(?m)^\d+\.(\d\d?|\d{4,})$", cells)
     plain = (
         point_is_decimal
-        and not re.search(r"\d,\d|\d\.\d{3}\.\d{3}", cells)
+        and not re.search(r"\d[,'\u2019]\d|\d\.\d{3}\.\d{3}", cells)
         and dialect.decimal != ","
     )
     if not (plain and columns and dialect.encoding == "utf-8-sig") or dialect.date_format:

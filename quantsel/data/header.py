@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from quantsel.data.cells import CLOCK, kind_of
-from quantsel.data.names import find_roles
+from quantsel.data.names import date_parts, find_roles
 from quantsel.data.numbers import text_of
 from quantsel.data.sheet import Sheet
 from quantsel.data.stamps import read_stamps
@@ -49,6 +49,31 @@ def take_names(sheet: Sheet, *, prices: bool) -> None:
     if any(written[line][width:]) or any(unnamed):
         raise DataError(f"{sheet.place(line)} names {named} columns, but the rows have {width}")
     sheet.names = sheet.header.pop(line)
+
+
+def join_date_parts(sheet: Sheet, parts: list[int]) -> None:
+    """Put the dates in the year's column, and empty those of the month, the day and so on."""
+    if not parts:
+        return
+    year, *rest = (text_of(sheet.body[p]).str.removesuffix(".0").str.zfill(2) for p in parts)
+    dates = year
+    for mark, part in zip("-- ::", rest, strict=False):
+        dates = dates + mark + part
+    dates = (dates + ":00" * (len(parts) == 4)).where(year.str.isdigit(), year)  # or a footer
+    for position in parts:
+        sheet.body[position] = dates if position == parts[0] else np.nan
+        if sheet.names:
+            sheet.names[position] = "date" * (position == parts[0])
+
+
+def named_date_parts(sheet: Sheet) -> list[int]:
+    """The columns of the year, the month and so on, if a table has no other dates."""
+    parts, roles = date_parts(sheet.names), find_roles(sheet.names)
+    if len(parts) < 2 or set(roles.get("time", ())) - {*roles.get("clock", ()), *parts}:
+        return []
+    if any(len(c.removesuffix(".0")) > 2 for p in parts[2:] for c in _first_cells(sheet, p)[:1]):
+        return []  # a weekday, or a whole date
+    return [] if any(holds_dates(sheet, p) for p in sheet.body.columns) else parts
 
 
 def locate(sheet: Sheet, column: str | int) -> int:
@@ -92,9 +117,10 @@ def holds_date_numbers(sheet: Sheet, position: int) -> bool:
 
 
 def holds_decimals(sheet: Sheet, position: int) -> bool:
-    """Whether a column that is named like a symbol, such as "Stock", holds prices."""
+    """Whether a column that is named like a symbol or a time, as "Stock" is, holds prices."""
     cells = _first_cells(sheet, position)
-    return 2 * sum(bool(re.fullmatch(r"-?[\d.,]+[.,]\d*[1-9]0*", c)) for c in cells) > len(cells)
+    decimal = re.compile(r"-?\d{1,7}([.,]\d{3})?[.,]\d*[1-9]0*")
+    return 2 * sum(bool(decimal.fullmatch(cell)) for cell in cells) > len(cells)
 
 
 def _holds_measurements(sheet: Sheet, position: int) -> bool:

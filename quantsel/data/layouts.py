@@ -14,17 +14,20 @@ from quantsel.data.names import (
     Roles,
     find_roles,
     fold,
-    is_side_series,
+    may_be_ticker,
     same_name,
-    split_compound,
+    side_series,
+    split_compounds,
 )
 from quantsel.data.numbers import NumberReader
 from quantsel.data.sheet import NoPricesError, Sheet
 from quantsel.errors import ConfigError, DataError, unknown
+from quantsel.panel import PRICE_COLUMNS
 
 _VALUES = (*FIELDS, "adj_close", "adj_volume")
-_PRICES = {"open", "high", "low", "close"}
-_ROLES = ("time", "clock", "symbol", *_VALUES)
+_PRICES = set(PRICE_COLUMNS)
+_PARTS = ("year", "month", "day")
+_ROLES = ("time", "clock", *_PARTS, "symbol", *_VALUES)
 _QUOTE_SIDES = ("mid", "bid", "ask", "adj")
 _NAME_THEM = "name them with columns, as in columns={'close': ...}"
 
@@ -32,6 +35,10 @@ _NAME_THEM = "name them with columns, as in columns={'close': ...}"
 def read_bars(sheet: Sheet, columns: Mapping[str, str | int | None]) -> pd.DataFrame:
     """Columns time, symbol (if known) and the fields present, indexed by line."""
     header.take_names(sheet, prices=True)
+    parts = [header.locate(sheet, at) for role in _PARTS if (at := columns.get(role)) is not None]
+    if "time" not in columns:
+        header.join_date_parts(sheet, parts or header.named_date_parts(sheet))
+    columns = {role: column for role, column in columns.items() if role not in _PARTS}
     if columns.keys() & {"time", "close"} or not (blocks := _blocks(sheet)):
         return _read_block(sheet, columns)
     frames = [_read_block(block, columns).assign(symbol=name) for name, block in blocks.items()]
@@ -68,6 +75,8 @@ def _blocks(sheet: Sheet) -> dict[str, Sheet]:
 def _read_block(sheet: Sheet, columns: Mapping[str, str | int | None]) -> pd.DataFrame:
     named = find_roles(sheet.names)
     named["symbol"] = [p for p in named.get("symbol", ()) if not header.holds_decimals(sheet, p)]
+    if "time" in named and header.holds_dates(sheet, 0):  # TS is also Tenaris
+        named["time"] = [p for p in named["time"] if not header.holds_decimals(sheet, p)]
     roles = _override(sheet, named, columns)
     time, clock = header.time_columns(sheet, roles)
     if time is None:
@@ -89,6 +98,8 @@ def _read_block(sheet: Sheet, columns: Mapping[str, str | int | None]) -> pd.Dat
         groups = {"": roles}
     if len(groups) > 1:
         _refuse_other_dates(sheet, time, groups)
+    if sheet.names and "close" not in columns:
+        _note_unused(sheet, spare, groups)
     frames = []
     for symbol, group in groups.items():
         bars = pd.DataFrame({"time": stamps, **_read_fields(sheet, group, numbers)}, copy=False)
@@ -117,6 +128,14 @@ def _refuse_other_dates(sheet: Sheet, time: int, groups: dict[str, Roles]) -> No
             sheet.refuse(sheet.body[other], differs, problem)
 
 
+def _note_unused(sheet: Sheet, spare: list[int], groups: dict[str, Roles]) -> None:
+    """Beside closes alone, a column that was passed over may be another symbol's."""
+    if all(group.keys() == {"close"} for group in groups.values()):
+        used = {group["close"][0] for group in groups.values()}
+        if unused := [sheet.names[p] for p in spare if sheet.names[p] and p not in used]:
+            sheet.notes.append(f"{sheet.name}: columns not used: {', '.join(unused)[:200]}")
+
+
 def _override(sheet: Sheet, roles: Roles, columns: Mapping[str, str | int | None]) -> Roles:
     chosen = {}
     for role, column in columns.items():
@@ -139,7 +158,10 @@ def _undeclared_time(sheet: Sheet, roles: Roles) -> int:
         if serials or sheet.dialect.date_format or header.holds_date_numbers(sheet, position):
             return int(position)
     error = DataError if busy or not sheet.names else NoPricesError
-    raise error(f"{sheet.name} has no column of dates; name one with columns={{'time': ...}}")
+    raise error(
+        f"{sheet.name} has no column of dates; name one with columns={{'time': ...}}, "
+        "or three as 'year', 'month' and 'day'"
+    )
 
 
 def _packed_clock_follows(sheet: Sheet, time: int) -> bool:
@@ -204,30 +226,46 @@ def _named_groups(
     if roles.keys() >= _PRICES:
         return {"": roles}
     if "close" not in roles:
-        groups = _group({p: parts for p in spare if (parts := split_compound(names[p]))})
-        sides = {fold(owner): group for owner, group in groups.items()}
-        if side := next((side for side in _QUOTE_SIDES if side in sides), None):
-            sheet.notes.append(f"{sheet.name}: the {side} prices are used")
-            return {"": roles | sides[side]}
+        groups = _group(split_compounds({p: names[p] for p in spare}))
+        quotes = {fold(owner): group for owner, group in groups.items()}
+        if quotes and quotes.keys() <= set(_QUOTE_SIDES):
+            side = min(quotes, key=_QUOTE_SIDES.index)
+            sheet.notes.append(f"{sheet.name}: only the {side} prices are used")
+            return {"": {role: roles[role] for role in roles.keys() - _PRICES} | quotes[side]}
         if groups and not closes and not roles.keys() & {"open", "high"}:
             return groups
-    valued = [p for p in spare if names[p] and not is_side_series(names[p])]
-    valued = [p for p in valued if numbers.holds_numbers(p)]
-    roles = roles | shapes.roles_by_shape(sheet, roles, valued, numbers, stamps)
-    if "close" in roles:
+    valued = [p for p in spare if names[p] and numbers.holds_numbers(p)]
+    sides = side_series(names)
+    fields = [p for p in valued if p not in sides]
+    roles = roles | shapes.roles_by_shape(sheet, roles, fields, numbers, stamps)
+    if roles.keys() & {"close", "adj_close"}:
         return {"": roles}
-    claimed = {p for role in _VALUES for p in roles.get(role, ())}
-    others = [p for p in valued if p not in claimed]
-    if len(others) == 1 and roles.keys() & set(_VALUES) <= {"volume"}:
-        return {"": roles | {"close": others}}
-    if closes or "symbol" in roles or not others or claimed:
+    return _lone_closes(sheet, roles, valued, numbers)
+
+
+def _lone_closes(
+    sheet: Sheet, roles: Roles, valued: list[int], numbers: NumberReader
+) -> dict[str, Roles]:
+    """Where no column is called a close, each that has no other job holds a symbol's closes."""
+    names = sheet.names
+    claimed = side_series(names) | {p for role in _VALUES for p in roles.get(role, ())}
+    closes = [p for p in valued if p not in claimed]
+    if doubtful := {p for p in claimed if may_be_ticker(names[p])}:
+        more = sorted({*closes, *doubtful & shapes.own_prices(valued, numbers)})
+        closes = more if len(more) > 1 else closes
+    quotes = [p for side in _QUOTE_SIDES for p in valued if fold(names[p]) == side]
+    closes = closes or quotes[:1]
+    fields = {role for role in _VALUES if set(roles.get(role, ())) - set(closes)}
+    if len(closes) == 1 and fields <= {"volume"}:
+        return {"": roles | {"close": closes}}
+    if fields or "symbol" in roles or not closes:
         return {"": roles}
-    if shapes.may_be_bars(valued, numbers):
+    if shapes.may_be_bars(closes, numbers):
         raise DataError(f"{sheet.name}: {names[:12]} look like one symbol's bars; {_NAME_THEM}")
-    if len({names[p] for p in valued}) < len(valued):
+    if len({names[p] for p in closes}) < len(closes):
         raise DataError(f"{sheet.name}: two columns name the same symbol in {names[:12]}")
-    sheet.notes.append(f"{sheet.name}: each of {len(valued)} columns is read as a symbol's closes")
-    return {names[p]: {"close": [p]} for p in valued}
+    sheet.notes.append(f"{sheet.name}: each of {len(closes)} columns is read as a symbol's closes")
+    return {names[p]: {"close": [p]} for p in closes}
 
 
 def _fill_merged(row: list[str]) -> list[str]:

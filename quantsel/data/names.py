@@ -2,9 +2,13 @@
 
 import re
 import unicodedata
+from collections.abc import Mapping
 from functools import cache, lru_cache
+from itertools import takewhile
 
-FIELDS = ("open", "high", "low", "close", "volume")
+from quantsel.panel import PRICE_COLUMNS
+
+FIELDS = (*PRICE_COLUMNS, "volume")
 Roles = dict[str, list[int]]  # the positions of the columns that could play each, best first
 
 # Within a role the names run from the most trusted to the least: "close" beats "last".
@@ -25,11 +29,11 @@ _SYNONYMS = {
         alkukurssi mo mocua ανοιγμα 开盘 开盘价 開盤 開盤價 開市 始値 시가 오픈 افتتاح سعرالفتح
         פתיחה ราคาเปิด""",
     "high": """high highprice highestprice highest hghpric pxhigh pricehigh dlyhigh prchd askhi
-        hoch tageshoch hochstkurs plushaut haut maximo maxima alta massimo najwyzszy maks
+        high1 hoch tageshoch hochstkurs plushaut haut maximo maxima alta massimo najwyzszy maks
         maksimum hoog hoogste yuksek макс максимум tertinggi tinggi hogst hogsta hoy hoj ylin
         cao υψηλο 高 最高 最高价 最高價 高値 고가 أعلى عالي גבוה ราคาสูงสุด สูงสุด max maximum""",
-    "low": """low lowprice lowestprice lowest lwpric pxlow pricelow dlylow prcld bidlo tief
-        tagestief tiefstkurs plusbas bas minimo minima baixa najnizszy laag laagste dusuk мин
+    "low": """low lowprice lowestprice lowest lwpric pxlow pricelow dlylow prcld bidlo low1
+        tief tagestief tiefstkurs plusbas bas minimo minima baixa najnizszy laag laagste dusuk мин
         минимум terendah rendah lagst lagsta lav alin thap χαμηλο 低 最低 最低价 最低價 安値
         저가 أدنى منخفض נמוך ราคาต่ำสุด ต่ำสุด min minimum""",
     "close": """close closelast closeprice closingprice closing clspric pxlast priceclose
@@ -39,20 +43,26 @@ _SYNONYMS = {
         settleprice last lastprice latest price zuletzt letzter dernier ultimo ostatnio laatste
         simdi цена terakhir senaste siste sidste viimeisin viim lancuoi τελευταια τιμη اخرسعر
         آخرسعر שער ล่าสุด kurs cours koers precio preco prezzo cena fiyat harga 현재가 שעראחרון
-        tradeprice prc nav""",
+        tradeprice trdprc1 ltp prc nav""",
     "adj_close": "adjclose adjusted",
     "adj_volume": "adjvolume adjustedvolume volumeadj",
     "volume": """volume vol realvolume totalvolume basevolume volumefrom volumetraded
         tradedvolume totaltradedquantity tottrdqty ttltrdqnty ttltradgvol sharestraded
         noofshares pxvolume dlyvol cshtrd numberofshares tradingvolume volumen stuck stucke
         stuecke quantidade volumi wolumen wol hacim hac объем volym volum volyymi kl khoiluong
-        ογκος 成交量 总手 交易量 成交股數 出来高 거래량 الحجم נפח ปริมาณ tickvol tickvolume""",
+        ογκος 成交量 总手 交易量 成交股數 出来高 거래량 الحجم נפח ปริมาณ qty acvoluns
+        tickvol tickvolume""",
 }
+_DATE_PARTS = (
+    "year yr yyyy jahr annee ano anno 年", "month mon mo mm monat mois mes mese 月",
+    "day dd dayofmonth date tag jour dia giorno 日", "hour hr hh", "minute", "second",
+)  # fmt: skip
 _INITIALS = {"t": "time", "o": "open", "h": "high", "l": "low", "c": "close", "v": "volume"}
-_TICKER = re.compile(r"\^?[A-Z][A-Z0-9.=-]{0,8}")
+_TICKER = re.compile(r"\^?[A-Z][A-Z0-9.=-]{0,8}|\d{4,6}\.[A-Z]{1,2}")
 _NEVER_TICKERS = {"DATE", "TIME", "NAME", "HIGH"}
-_SIDE_SERIES = """change chg pctchange changepercent return returns logreturn ask spread dividend
-    dividends stocksplits marketcap turnover openinterest prevclose previousclose preclose"""
+_SIDE_SERIES = """change chg pctchange changepercent return returns logreturn bid ask mid spread
+    dividend dividends stocksplits marketcap turnover openinterest prevclose previousclose preclose
+    id year quarter month week day weekday"""
 _ADJUSTED = """adjusted adj ajustado ajustee ajuste ajus aggiustata bereinigter bereinigt 調整後
     调整后 經調整 后复权 前复权 复权 수정"""
 # Numbering, a period, units, and the tooltip that comes along from Yahoo's web page.
@@ -71,7 +81,8 @@ def fold(name: str) -> str:
 
 @cache
 def _ranks(role: str) -> dict[str, int]:
-    return {fold(name): rank for rank, name in enumerate(_SYNONYMS[role].split())}
+    names = _SIDE_SERIES if role == "side" else _SYNONYMS[role]
+    return {fold(name): rank for rank, name in enumerate(names.split())}
 
 
 @lru_cache(2**14)
@@ -86,19 +97,24 @@ def _key(name: str) -> str:
     return key
 
 
-def find_roles(names: list[str]) -> Roles:
-    """The positions of the columns that could play each role, best first."""
+def _keys(names: list[str]) -> list[str]:
+    """Each name's key, or nothing for a ticker: among others, LOW is Lowe's and NAV is Navistar."""
     keys = [_key(name) for name in names]
     if set("ohlc") <= set(keys) and len(keys) < 16:  # otherwise C is Citigroup
         keys = [_INITIALS.get(key, key) for key in keys]
-    known = [any(key in _ranks(role) for role in _SYNONYMS) for key in keys]
+    known = [any(key in _ranks(role) for role in (*_SYNONYMS, "side")) for key in keys]
     tickers = [i for i, name in enumerate(names) if _TICKER.fullmatch(name) and not known[i]]
-    priced = set(keys) & (_ranks("close").keys() - {"nav", "prc", "clot"} | {"permno"})
+    priced = set(keys) & (_ranks("close").keys() - {"ltp", "nav", "prc", "clot"} | {"permno"})
     if len(tickers) > 1 and not priced:
-        # Among other tickers, LOW is Lowe's and NAV is Navistar.
         for i, name in enumerate(names[1:], 1):
             if name.isupper() and len(name) < 5 and name not in _NEVER_TICKERS:
                 keys[i] = ""
+    return keys
+
+
+def find_roles(names: list[str]) -> Roles:
+    """The positions of the columns that could play each role, best first."""
+    keys = _keys(names)
     roles = {}
     for role in _SYNONYMS:
         ranks = _ranks(role)
@@ -111,9 +127,21 @@ def find_roles(names: list[str]) -> Roles:
     return {role: found for role, found in roles.items() if found}
 
 
-def is_side_series(name: str) -> bool:
-    """Whether a column goes with a price, and so is not another symbol's."""
-    return "%" in name or _key(name) in _SIDE_SERIES.split()
+def date_parts(names: list[str]) -> list[int]:
+    """The positions of the year, the month, the day and so on, for as long as each is there."""
+    keys = [_key(name) for name in names]
+    found = ([keys.index(key) for key in part.split() if key in keys] for part in _DATE_PARTS)
+    return [positions[0] for positions in takewhile(bool, found)]
+
+
+def side_series(names: list[str]) -> set[int]:
+    """The columns that go with a price, and so are not another symbol's."""
+    return {i for i, key in enumerate(_keys(names)) if key in _ranks("side") or "%" in names[i]}
+
+
+def may_be_ticker(name: str) -> bool:
+    """Whether a field's name is written as a ticker could be: LOW or low, but not Low."""
+    return len(name) < 5 and name.isalpha() and not name.istitle()
 
 
 def is_average(name: str) -> bool:
@@ -125,17 +153,23 @@ def same_name(first: str, second: str) -> bool:
     return _key(first) == _key(second)
 
 
-def split_compound(name: str) -> tuple[str, str] | None:
-    """Split "AAPL.Close", "Close_AAPL", "BidClose" or "('Close', 'AAPL')" into field and owner."""
-    if short := re.fullmatch(r"(mid|bid|ask)[._]([ohlc])", name):
-        return _INITIALS[short[2]], short[1]
+def split_compounds(names: Mapping[int, str]) -> dict[int, tuple[str, str]]:
+    """Split "AAPL.Close", "Close_AAPL", "BidClose" or "('Close', 'AAPL')" into field and owner.
+
+    All are split in the way that fits most, so "LOW.Close" beside "HD.Close" is Lowe's.
+    """
     field = r"(?P<field>(?i:adj(?:usted)?[ _.]?close|adjusted|open|high|low|close|volume))"
-    for pattern in (
+    patterns = (
         rf"\('{field}', '(?P<owner>.+)'\)",
         rf"\('(?P<owner>.+)', '{field}'\)",
         rf"{field}(?:[ _.:|-]+|(?=[A-Z]))(?P<owner>.+)",
         rf"(?P<owner>.+?)(?:[ _.:|-]+|(?<=bid|ask|mid)|(?<=[a-z])(?=[A-Z])){field}",
-    ):
-        if match := re.fullmatch(pattern, name):
-            return match["field"], match["owner"]
-    return None
+        r"(?P<owner>mid|bid|ask)[._](?P<field>[ohlc])",
+    )
+    fits = [{p: m for p, name in names.items() if (m := re.fullmatch(x, name))} for x in patterns]
+    fits.sort(key=lambda fit: (len(fit), sum(m["field"].lower() == "close" for m in fit.values())))
+    return {
+        p: (_INITIALS.get(match["field"], match["field"]), match["owner"])
+        for fit in fits
+        for p, match in fit.items()
+    }

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from quantsel.data.cells import MISSING
+from quantsel.data.cells import FRACTION, MISSING
 from quantsel.data.sheet import Sheet
 
 _POWERS = {
@@ -72,6 +72,10 @@ class _Spelling:
         lead = int(self.fits["."].sum()) - int(self.fits[","].sum())
         return None if lead == 0 else "." if lead > 0 else ","
 
+    @cached_property
+    def fractions(self) -> pd.Series:
+        return self.cells.str.fullmatch(FRACTION)
+
     def values(self, mark: str) -> pd.Series:
         plain = self.with_point(mark).str.replace(",", "").str.replace(" ", "")
         values = plain.where(self.fits[mark]).astype("float64[pyarrow]").astype(float)
@@ -96,7 +100,8 @@ class NumberReader:
         if is_numeric_dtype(cells) or cells.dtype.kind in "mM" or cells.dtype == "category":
             return is_numeric_dtype(cells)
         spelling = self._spelling(position)
-        return 2 * (spelling.fits["."] | spelling.fits[","]).sum() >= len(spelling.cells)
+        numbers = spelling.fits["."] | spelling.fits[","] | spelling.fractions
+        return 2 * numbers.sum() >= len(spelling.cells)
 
     def read(self, position: int) -> pd.Series:
         cells = self.sheet.body[position]
@@ -107,11 +112,24 @@ class NumberReader:
         ):  # fmt: skip
             return pd.to_numeric(cells).astype(float)
         spelling = self._spelling(position)
+        self._refuse_fractions(spelling)
         mark = self.sheet.dialect.decimal or spelling.proven_mark or self._borrow_mark(spelling)
         self.sheet.refuse(
             spelling.cells, ~spelling.fits[mark], f"is not a number with the decimal mark {mark!r}"
         )
         return spelling.values(mark).reindex(cells.index, fill_value=np.nan)
+
+    def _refuse_fractions(self, spelling: _Spelling) -> None:
+        """Vendors disagree on their last digit: 110-165 has 16.5 or 16.625 thirty-seconds."""
+        marked = spelling.cells.str.contains("[0-9]['\u2019-][0-9]")
+        # Swiss thousands, as in 110'165, look like 32nds only one time in three.
+        if marked.any() and spelling.fractions[marked].mean() > 0.75:
+            settled = spelling.fits["."] & (self.sheet.dialect.decimal == ".")
+            problem = (
+                "looks like a price in 32nds or eighths; export decimal prices, "
+                "or set decimal to '.' if an apostrophe marks thousands"
+            )
+            self.sheet.refuse(spelling.cells, spelling.fractions & ~settled, problem)
 
     def _borrow_mark(self, spelling: _Spelling) -> str:
         doubtful = spelling.digits.str.fullmatch(_EITHER_WAY)
@@ -122,10 +140,9 @@ class NumberReader:
         if len(marks := {other.proven_mark for other in others} - {None}) == 1:
             return str(marks.pop())
         # A point is taken as decimal, except in the semicolon files of countries that group by it.
-        if not marks and not spelling.digits.str.contains(",").any():
-            ungrouped = (other.digits.str.fullmatch(r"\d{4,7}").any() for other in others)
-            if self.sheet.separator != ";" or any(ungrouped):
-                return "."
-        problem = "could hold decimals or thousands; set decimal to '.' or ','"
-        self.sheet.refuse(spelling.cells, doubtful, problem)
-        raise AssertionError
+        ungrouped = (other.digits.str.fullmatch(r"\d{4,7}").any() for other in others)
+        commas = spelling.digits.str.contains(",").any()
+        if marks or commas or (self.sheet.separator == ";" and not any(ungrouped)):
+            problem = "could hold decimals or thousands; set decimal to '.' or ','"
+            self.sheet.refuse(spelling.cells, doubtful, problem)
+        return "."

@@ -13,6 +13,7 @@ from quantsel.data import checks
 from quantsel.data.files import frame_sheet, name_files, price_files, read_sheet
 from quantsel.data.layouts import read_bars
 from quantsel.data.names import FIELDS, fold
+from quantsel.data.sessions import shared_dates, trading_dates
 from quantsel.data.sheet import DateOrder, DecimalMark, Dialect, NoPricesError, require_choice
 from quantsel.errors import ConfigError, DataError, unknown
 from quantsel.progress import step
@@ -52,8 +53,8 @@ def load_prices(
     end
         Last date to keep, inclusive.
     columns
-        Column name, or position from 0, for any of time, clock, symbol, open, high, low, close,
-        adj_close, volume and adj_volume. None leaves one out.
+        Column name, or position from 0, for any of time, clock, year, month, day, symbol, open,
+        high, low, close, adj_close, volume and adj_volume. None leaves one out.
     date_order
         Order of day, month and year, for dates like 01/02/2024.
     date_format
@@ -101,6 +102,7 @@ def load_prices(
     if not frames:
         raise DataError(f"no file in {source} holds prices; {notes[0]}")
     frame = frames[0] if len(frames) == 1 else pd.concat(frames)
+    _date_daily_bars(frame, notes)
     bars = checks.Bars(_select(frame, wanted, first, stop), notes)
     origin = bars.frame["origin"].iloc[0].rpartition(",")[0]
     bars.drop(np.isnan(bars["close"]), "rows without a close dropped")
@@ -181,6 +183,14 @@ def _read_part(
         # The file's name wins over a label inside it, unless it only adds to it: BTC-2024.csv.
         bars["alias"], bars["symbol"] = bars["symbol"], name
     return bars
+
+
+def _date_daily_bars(frame: pd.DataFrame, notes: list[str]) -> None:
+    written, symbols = pd.Index(frame["time"]), pd.Index(frame["symbol"])
+    dates = shared_dates(trading_dates(written, symbols), symbols)
+    if dates is not written:
+        frame["time"] = dates
+        notes.append("daily bars are stamped with their trading date, in place of an hour")
 
 
 def _select(

@@ -12,6 +12,7 @@ from quantsel.errors import DataError
 
 _MOST_COLUMNS, _FEWEST_ROWS = 16, 20
 _LIKE_A_PRICE, _LIKE_A_VOLUME = 0.01, 0.1  # see _wander
+_SHADOW = 0.03  # a bar's prices are usually within this share of each other
 _WIDEST_RANGE = 6  # in usual moves of the close; a bar's range is about two
 
 
@@ -30,10 +31,13 @@ def roles_by_position(
     )
     if len(valued) < 4:
         raise unclear
-    table = _values(sheet, valued[:5], numbers, stamps, roles)
+    table = _values(sheet, valued[:6], numbers, stamps, roles)
     if (order := _bar_order(table[:, :4])) is None:
         raise unclear
     opens, closes = table[:, order[0]], table[:, order[3]]
+    if len(valued) > 5 and _is_mean_price(table[:, 4], closes):  # as Kraken puts before the volume
+        del valued[4]
+        table = np.delete(table, 4, axis=1)
     overnight, two_bars = np.abs(opens[1:] - closes[:-1]), np.abs(closes[1:] - opens[:-1])
     late_opens = (overnight > two_bars).sum() > 1.5 * (overnight < two_bars).sum() + 5
     if (len(table) > _FEWEST_ROWS and late_opens) or (
@@ -87,9 +91,12 @@ def roles_by_shape(
 
 def may_be_bars(valued: list[int], numbers: NumberReader) -> bool:
     """Whether columns that would otherwise be several symbols' closes could be one's bars."""
-    if not 4 <= len(valued) <= _MOST_COLUMNS:
+    if len(valued) > _MOST_COLUMNS:
         return False
     table = np.column_stack([numbers.read(p) for p in valued])
+    volumes = (np.all(x % 1 == 0) and _wander(x, 1.0) > 1.5 * _LIKE_A_VOLUME for x in table.T)
+    if len(table) >= _FEWEST_ROWS and any(volumes):
+        return True
     for chosen in combinations(range(len(valued)), 4):
         if chosen[3] - chosen[0] > 4:  # a volume may stand among them, but no more
             continue
@@ -99,6 +106,17 @@ def may_be_bars(valued: list[int], numbers: NumberReader) -> bool:
         if order and len(four) > 1 and np.diff(four[:, order[0]] > four[:, order[3]]).mean() > 0.15:
             return True
     return False
+
+
+def own_prices(valued: list[int], numbers: NumberReader) -> set[int]:
+    """The columns that move like a price, and do not shadow another as a low or an ask does."""
+    table = pd.DataFrame({p: numbers.read(p) for p in valued})
+    positive = table.loc[:, ~(table <= 0).any()]
+    steady = [p for p, x in positive.items() if _wander(x.dropna().to_numpy(), 1) < _LIKE_A_VOLUME]
+    if len(valued) > _MOST_COLUMNS:
+        return set(steady)
+    near = {p: (table.div(table[p], axis=0) - 1).abs().median() < _SHADOW for p in steady}
+    return {p for p in steady if near[p].sum() == 1}
 
 
 def _values(
@@ -128,6 +146,12 @@ def _bar_order(four: np.ndarray) -> list[int] | None:
     return [first, high, low, last] if near or _has_a_bars_range(bars) else None
 
 
+def _is_mean_price(values: np.ndarray, closes: np.ndarray) -> bool:
+    """Whether a column lies now above and now below the close, as no adjusted close does."""
+    fewer, more = sorted([(values > closes * 1.0001).sum(), (values < closes / 1.0001).sum()])
+    return bool(3 * fewer > more and _wander(values, closes) < _LIKE_A_VOLUME)
+
+
 def _has_a_bars_range(bars: np.ndarray) -> bool:
     moves = np.abs(np.diff(bars[:, 3]))
     return bool(np.median(bars[:, 1] - bars[:, 2]) * len(moves) < _WIDEST_RANGE * moves.sum())
@@ -143,9 +167,9 @@ def _trades_like_bars(bars: np.ndarray, roles: Roles) -> bool:
     return roles.keys() >= {"open", "close"} or bool(overnight < 0.8 * body)
 
 
-def _wander(values: np.ndarray, closes: np.ndarray) -> float:
-    """The usual change, from bar to bar, in a column's ratio to the close. NaN for a constant."""
+def _wander(values: np.ndarray, closes: np.ndarray | float) -> float:
+    """The usual change in a column's ratio to the close, when it moves. NaN for a constant."""
     with np.errstate(all="ignore"):
         changes = np.abs(np.diff(np.log(values / closes)))
-    changes = changes[np.isfinite(changes)]
-    return float(np.median(changes)) if len(changes) and np.ptp(values) else np.nan
+        changes = changes[np.isfinite(changes) & (np.diff(values) != 0)]
+    return float(np.median(changes)) if len(changes) else np.nan

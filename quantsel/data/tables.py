@@ -13,6 +13,7 @@ from quantsel.data import header
 from quantsel.data.files import frame_sheet, read_sheet
 from quantsel.data.names import find_roles, fold
 from quantsel.data.numbers import NumberReader, text_of
+from quantsel.data.sessions import on_trading_dates
 from quantsel.data.sheet import DateOrder, DecimalMark, Dialect, Sheet
 from quantsel.errors import DataError
 
@@ -74,6 +75,10 @@ def read_table(
     source.names = source.names or [str(position) for position in source.body.columns]
     if repeated := [name for name, count in Counter(source.names).items() if name and count > 1]:
         raise DataError(f"{source.name} has more than one column called {repeated[0]!r}")
+    parts = header.named_date_parts(source) if time_column is None else []
+    # A year and a month that many rows share are features, not stamps.
+    if parts and not source.body[parts].duplicated().any():
+        header.join_date_parts(source, parts)
     time, clock = _time_columns(source, time_column)
     symbol = None
     if time is None:
@@ -94,7 +99,7 @@ def read_table(
         },
         index=source.body.index,
     ).set_axis(index)
-    table = table.sort_index(kind="stable")
+    table = (table if time is None else on_trading_dates(table)).sort_index(kind="stable")
     table.attrs = {"notes": tuple(source.notes), "utc": source.utc}
     return table
 

@@ -197,7 +197,7 @@ def _finished(
     if session is None:
         return in_range & (ends <= now)
     opens, closes, traded = session["start"], session["end"], meta.get("regularMarketTime")
-    if interval == "1d" or interval not in _LONG_BARS:
+    if interval == "1d" or interval in _DAYS_KEPT:
         ends = ends.where((starts >= closes) | (ends <= closes), closes)
     # Quotes are delayed, so during a session the last trade, not the clock, says how far it got.
     trading = traded is not None and opens <= traded < closes

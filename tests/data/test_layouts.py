@@ -2,7 +2,7 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
-from quantsel.data import load_prices
+from quantsel.data import load_prices, read_table
 from quantsel.errors import ConfigError, DataError
 
 
@@ -276,3 +276,102 @@ def test_a_second_column_of_dates_is_never_ignored(export, head):
 def test_a_wide_column_named_like_a_role_is_still_a_symbol(write, bars, names):
     closes = pd.DataFrame({name: bars["close"] * n for n, name in enumerate(names, 1)})
     assert list(load_prices(write(closes.to_csv())).index.unique("symbol")) == names
+
+
+@pytest.mark.parametrize("others", [["AAPL"], ["AAPL", "MSFT"], ["aapl", "msft"], ["7203.T"]])
+@pytest.mark.parametrize("name", ["CHG", "ASK", "BID", "LOW", "OPEN", "HIGH", "VOL", "TS", "MO"])
+@pytest.mark.parametrize("layout", ["{}", "{}.Close", "Close_{}"])
+def test_no_ticker_is_lost_for_its_name(make_bars, write, others, name, layout):
+    names = [*others, name.lower() if others[0].islower() else name]
+    frames = {s: make_bars(seed=i, level=30 * 2**i)[["close"]] for i, s in enumerate(names)}
+    wide = pd.concat(frames.values(), axis=1).set_axis(map(layout.format, names), axis=1)
+    assert_frame_equal(load_prices(write(wide.rename_axis(None).to_csv())), load_prices(frames))
+
+
+@pytest.mark.parametrize(
+    ("header", "row", "fields"),
+    [
+        ("DATE,SPX,VOL", "{t:%F},{c},{v}", ["close", "volume"]),
+        ("DATE,SPX,CHG", "{t:%F},{c},-1.5", ["close"]),
+        ("DATE,BID,ASK", "{t:%F},{c},{h}", ["close"]),
+        ("Date,Bid,Ask,Mid", "{t:%F},{l},{h},{c}", ["close"]),
+    ],
+)
+def test_a_field_that_behaves_as_one_is_no_ticker(export, bars, header, row, fields):
+    assert_frame_equal(load_prices(export(header, row)), bars[fields])
+
+
+def test_a_column_passed_over_beside_closes_is_reported(export):
+    prices = load_prices(export("Date,Gold,Silver,Spread", "{t:%F},{c},{o},{x}"))
+    assert "columns not used: Spread" in prices.attrs["notes"][1]
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("Year,Month,Day", "{t.year},{t.month},{t.day}"),
+        ("dd,mm,yyyy", "{t:%d,%m,%Y}"),
+        ("Jahr,Monat,Tag", "{t:%Y,%b,%d}"),
+        ("year,month,day,hour,minute", "{t:%Y,%m,%d},0,0"),
+        ("Year,Month,Day,Time", "{t:%Y,%m,%d},00:00"),
+        ("Year,Month,Date", "{t:%Y,%m,%F}"),
+    ],
+)
+def test_dates_in_several_columns(export, bars, header, row):
+    path = export(f"{header},Close", row + ",{c}")
+    assert_frame_equal(load_prices(path), bars[["close"]])
+    path.write_text(path.read_text() + "\nTotal" + "," * (header.count(",") + 1) + "5")
+    assert_frame_equal(load_prices(path), bars[["close"]])
+
+
+@pytest.mark.parametrize("freq", ["MS", "h"])
+def test_as_many_date_parts_as_there_are(make_bars, freq):
+    closes = make_bars(freq=freq)[["close"]]
+    parts = ["year", "month", "day", "hour"][: 2 if freq == "MS" else 4]
+    table = closes.assign(**{part: getattr(closes.index, part) for part in parts})
+    assert_frame_equal(load_prices(table.reset_index(drop=True)), closes)
+    assert_frame_equal(read_table(table.reset_index(drop=True)), closes)
+
+
+def test_krakens_exports_with_and_without_a_mean_price(bars, write):
+    table = bars.set_axis(bars.index.asi8 // 10**9).assign(trades=bars["volume"].to_numpy() // 999)
+    assert_frame_equal(load_prices(write(table.to_csv(header=False))), bars)
+    table.insert(4, "vwap", (table["high"] + table["low"]) / 2)
+    assert_frame_equal(load_prices(write(table.to_csv(header=False))), bars)
+
+
+def test_unnamed_date_parts_are_refused_until_named(export, bars):
+    path = export("", "{t:%d,%m,%Y},{o},{h},{l},{c},{v}")
+    with pytest.raises(DataError, match="'year', 'month' and 'day'"):
+        load_prices(path)
+    assert_frame_equal(load_prices(path, columns={"day": 0, "month": 1, "year": 2}), bars)
+
+
+def test_a_year_and_month_that_rows_share_stay_features(bars):
+    table = bars.assign(year=bars.index.year, month=bars.index.month).reset_index(drop=True)
+    assert list(read_table(table)) == list(table)
+
+
+def test_raw_prices_are_not_mixed_with_an_adjusted_close(export, bars):
+    path = export("Date,Open,Adj Close,Volume", "{t:%F},{x},{c},{v}")
+    assert_frame_equal(load_prices(path), bars[["close", "volume"]])
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("Date,Value,Shares", "{t:%F},{c},{v}"),
+        ("date,open,volume", "{t:%F},{o},{v}"),
+        ("Date,Bid,Ask,High,Low", "{t:%F},{l},{h},{h},{l}"),
+    ],
+)
+def test_other_columns_are_not_taken_for_closes(export, header, row):
+    with pytest.raises(DataError, match="columns"):
+        load_prices(export(header, row))
+
+
+@pytest.mark.parametrize("names", [["LOW", "OPEN"], ["HD", "TS"], ["SYM", "VOL"], ["ASK", "HD"]])
+@pytest.mark.parametrize("shape", SHAPES)
+def test_no_ticker_is_lost_for_its_name_in_a_wide_table_of_bars(make_bars, write, shape, names):
+    panel = load_prices({name: make_bars(seed=seed) for seed, name in enumerate(names)})
+    assert_frame_equal(load_prices(write(SHAPES[shape](panel).to_csv())), panel)

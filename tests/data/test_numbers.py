@@ -74,3 +74,34 @@ def test_grouping_that_starts_late_in_the_file(write, make_bars):
     cells = [f"{v:.0f}" for v in bars["close"][:-1] // 10] + ["1.234"]
     rows = [f"{time:%F};{cell};0,5%" for time, cell in zip(bars.index, cells, strict=True)]
     assert load_prices(write("\n".join(["Date;Close;Change", *rows])))["close"].iloc[-1] == 1234
+
+
+@pytest.mark.parametrize("separator", [",", ";"])
+@pytest.mark.parametrize(
+    "cells",
+    [
+        ["110'165", "110'000", "109'317"],
+        ["110\u2019165", "110.5", "110.25"],
+        ["110'16", "99'31", "110"],
+        ["110-16", "110-16+", "110-162"],
+        ["450'2", "1012'6", "449'0"],
+    ],
+)
+def test_fractional_quotes_are_refused(read, cells, separator):
+    with pytest.raises(DataError, match=r"line 2.*32nds or eighths"):
+        read(cells, separator=separator)
+
+
+@pytest.mark.parametrize("quote", ["110'165", "110-16"])
+@pytest.mark.parametrize(
+    "layout", ["Date,ES,NQ,ZN\n{0},4500.25,15000.5,{1}", "{0},{1}", "Date,Close,Chg\n{0},{1},0.25"]
+)
+def test_fractional_quotes_are_refused_in_any_layout(write, layout, quote):
+    with pytest.raises(DataError, match="32nds"):
+        load_prices(write(layout.format("2024-01-31", quote)))
+
+
+def test_swiss_thousands_are_not_32nds(read):
+    assert read(["110'165", "110'870", "109'400"]) == [110165, 110870, 109400]
+    assert read(["11'165", "11'170"]) == [11165, 11170]
+    assert read(["110'100", "110'200"], decimal=".") == [110100, 110200]

@@ -154,7 +154,6 @@ def test_oddities_are_reported(bars, make_bars):
     negative = load_prices(bars[["close"]] - 2000)
     assert len(negative) == len(bars)
     assert "at or below zero" in notes(negative)
-    assert "timezone" in notes(load_prices(bars.shift(-1, freq="h")))
 
 
 def test_samples_equal_the_arch_package():

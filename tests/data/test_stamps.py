@@ -78,10 +78,30 @@ def test_spreadsheet_serials(read, times):
     assert read(f"{serial:.11g}" for serial in serials).equals(times)
 
 
-@pytest.mark.parametrize("pattern", ["%Y-%m", "%Y%m", "%b %Y", "%m/%d/%Y", "%d/%m/%Y", "%YM%m"])
+@pytest.mark.parametrize(
+    "pattern",
+    [
+        "%Y-%m",
+        "%Y%m",
+        "%b %Y",
+        "%m/%d/%Y",
+        "%d/%m/%Y",
+        "%YM%m",
+        "%m/%Y",
+        "%b %y",
+        "%b-%y",
+        "%B '%y",
+    ],
+)
 def test_monthly_dates(read, pattern):
     months = pd.date_range("2015", periods=40, freq="MS", unit="ns")
     assert read(months.strftime(pattern)).equals(months)
+
+
+@pytest.mark.parametrize("days", [DAYS[:200], DAYS[:200:5], DAYS[:250:21], DAYS[:1]])
+def test_a_day_without_a_year_is_not_a_year(read, days):
+    with pytest.raises(DataError, match=r"year or a day.*date_format"):
+        read(days.strftime("%b %d"))
 
 
 def test_six_digit_dates_and_two_digit_years(read):

@@ -127,3 +127,11 @@ def test_a_file_takes_the_option_that_its_error_names(tmp_path):
         join(file, lag="0D")
     values = join(file, lag="0D", reading={"date_order": "dmy"})["x"]
     assert values.first_valid_index() == pd.Timestamp("2015-02-02")
+
+
+@pytest.mark.parametrize("zone", ["UTC", None])
+def test_a_value_stamped_on_its_eve_in_utc_is_not_seen_a_day_early(zone):
+    series = counter(freq="B")
+    eves = series.tz_localize("Asia/Tokyo").tz_convert(zone)
+    closes = random_bars(200).shift(21, freq="h")
+    assert join(eves, closes).equals(join(series, closes))
