@@ -62,8 +62,8 @@ _REFILED = {
 # Short names for the outputs where TA-Lib's are long. "" is the main line; None is left out.
 _OUTPUTS: dict[str, tuple[str | None, ...]] = {
     **dict.fromkeys(["ACCBANDS", "BBANDS", "DONCHIAN", "KC"], ("upper", "middle", "lower")),
-    **dict.fromkeys(["KST", "KVO", "SMI", "STOCH", "WAVETREND"], ("", "signal")),
-    **dict.fromkeys(["STOCHF", "STOCHRSI"], ("", "signal")),
+    **dict.fromkeys(["KST", "KVO", "SMI", "WAVETREND"], ("", "signal")),
+    **dict.fromkeys(["STOCH", "STOCHF", "STOCHRSI"], ("", "signal")),
     "AROON": ("down", "up"),
     "HA": ("open", "high", "low", "close"),
     "ICHIMOKU": ("conversion", "base", "a", "b"),

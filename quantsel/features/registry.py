@@ -138,9 +138,8 @@ def _preset(preset: str) -> list[Choice]:
     known = indicators()
     match preset:
         case "default" | "small":
-            grids = (
-                item.partition(":") for item in (_SMALL, _DEFAULT)[preset == "default"].split()
-            )
+            items = _SMALL if preset == "small" else _DEFAULT
+            grids = (item.partition(":") for item in items.split())
             return [
                 Choice(known[name], int(w or 0)) for name, _, ws in grids for w in ws.split(",")
             ]

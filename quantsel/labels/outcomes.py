@@ -53,9 +53,8 @@ def triple_barrier(holding: Holding, width: float, window: int) -> tuple[np.ndar
     """Which barrier is touched first (+1, -1, or 0 for neither), and on which row."""
     prices, price = holding.prices, holding.price.to_numpy()
     close = prices["close"].to_numpy(float)
-    high = np.fmax(np.fmax(prices.get("high", close), close), price).astype(float)
-    low = np.fmin(np.fmin(prices.get("low", close), close), price).astype(float)
-    high, low = np.asarray(high), np.asarray(low)
+    high = np.fmax.reduce([prices.get("high", close), close, price], dtype=float)
+    low = np.fmin.reduce([prices.get("low", close), close, price], dtype=float)
     reach = width * np.sqrt(holding.horizon) * _trailing_volatility(prices["close"], window)
     entry, following = _at(price, holding.opens), shift_rows(prices.index, 1)
     upper, lower = entry * np.exp(reach.to_numpy()), entry / np.exp(reach.to_numpy())

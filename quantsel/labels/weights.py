@@ -6,15 +6,13 @@ import pandas as pd
 from quantsel.panel import symbol_rows, times_of
 
 
-def uniqueness_weights(end_time: pd.Series, index: pd.Index | None = None) -> pd.Series:
+def uniqueness_weights(end_time: pd.Series) -> pd.Series:
     """Each label's average uniqueness: the mean, over its bars, of 1 / labels covering the bar.
 
     A label covers the bars from its own row to its end, and overlaps only its own symbol's.
     Pass the training rows alone, so that later labels have no say. An unknown label weighs 0.
-    If only some bars carry a label, pass the prices' `index` too, so that the others count.
+    Keep the rows that have no label, as NaT, so that their bars count.
     """
-    if index is not None:
-        return uniqueness_weights(end_time.reindex(index)).loc[end_time.index]
     weights = np.zeros(len(end_time))
     starts, ends = times_of(end_time.index), pd.Index(end_time)
     known = ends.notna()

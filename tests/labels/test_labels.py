@@ -137,7 +137,8 @@ def test_a_users_label_is_held_to_its_end_time():
 
 def test_average_uniqueness_has_the_reference_values():
     days = random_bars(6).index
-    same(uniqueness_weights(pd.Series(days[[2, 3, 5]], days[[0, 2, 4]]), days), [5 / 6, 3 / 4, 1])
+    sparse = pd.Series(days[[2, 3, 5]], days[[0, 2, 4]])
+    same(uniqueness_weights(sparse.reindex(days))[sparse.index], [5 / 6, 3 / 4, 1])
 
 
 def test_uniqueness_matches_a_count_within_each_symbol():
