@@ -16,7 +16,7 @@ from quantsel.selection.timeline import Timeline
 
 MIN_BLOCKS, MAX_BLOCKS = 40, 128
 BLOCK_CELLS = 400_000  # blocks times features: a very wide table gets longer blocks
-INTERLEAVED_ROWS = 8192  # few enough to stay in the cache
+INTERLEAVED_ROWS = 1 << 15  # few enough to stay in the cache
 # Versions of the labels: as fitted, as tested, one bar earlier, and from far-off times.
 FITTED, TRUE, PREVIOUS, FAR, VERSIONS = 0, 1, 2, 3, 24
 
@@ -51,13 +51,14 @@ def make_blocks(
     # Steps of the golden ratio spread evenly, yet never fall in step with a daily or yearly cycle.
     shares = 0.1 + 0.8 * (np.arange(FAR, VERSIONS) * (5**0.5 - 1) / 2 % 1)
     offsets = [-1, *(times * shares).astype(int)]
-    moved = pool.map(lambda offset: weighted.take(timeline.shifted(offset), axis=1), offsets)
-    versions = [target.outputs * target.weights, weighted, *moved]
     labels = np.empty((*weighted.shape, VERSIONS), np.float32)
 
     def interleave(start: int) -> None:
-        rows = slice(start, start + INTERLEAVED_ROWS)
-        np.stack([version[:, rows] for version in versions], axis=2, out=labels[:, rows])
+        part = slice(start, min(start + INTERLEAVED_ROWS, len(timeline.rows)))
+        rows = np.arange(part.start, part.stop)
+        moved = [weighted.take(timeline.shifted(offset, rows), axis=1) for offset in offsets]
+        fitted = target.outputs[:, part] * target.weights[part]
+        np.stack([fitted, weighted[:, part], *moved], axis=2, out=labels[:, part])
 
     list(pool.map(interleave, range(0, len(timeline.rows), INTERLEAVED_ROWS)))
     between = autocorrelation(np.add.reduceat(weighted, starts[:-1], axis=1), count // 5 + 1)

@@ -13,6 +13,7 @@ from quantsel.selection.timeline import Timeline
 FADED = 0.05
 AUTOCORRELATION_ROWS = 1 << 16
 PERSISTENCE_ROWS = 1000
+SLOWNESS_ROWS = 1 << 15
 STRETCHES = 10
 REGIMES = 120
 MAX_REGIME_SHARE = 0.9
@@ -94,18 +95,20 @@ def measure_slowness(timeline: Timeline, table: Table, pool: Executor) -> np.nda
 
     It is near 0 for a feature that changes quickly, and near 1 for a price level.
     """
-    cells = timeline.symbol * STRETCHES + timeline.time * STRETCHES // timeline.n_times
-    cells, symbols = cells.astype(np.uint32), int(timeline.symbol.max()) + 1
+    symbols = timeline.n_symbols
+    size = SLOWNESS_ROWS + 10 * symbols * STRETCHES
+    rows = spread_sample(len(timeline.time), size, np.random.default_rng(0))
+    cells = timeline.symbol[rows] * STRETCHES + timeline.time[rows] * STRETCHES // timeline.n_times
 
     def measure(columns: slice) -> np.ndarray:
         codes = table.codes[columns]
         moments = np.zeros((3, len(codes), symbols * STRETCHES))
-        _add_moments(codes, cells, moments)
+        _add_moments(codes, rows, cells, moments)
         by_cell = moments.reshape(3, len(codes), symbols, STRETCHES)
         in_cells, in_symbols = _pooled_variance(moments), _pooled_variance(by_cell.sum(axis=3))
         return ((in_symbols - in_cells) / in_symbols.clip(1e-6)).clip(0)
 
-    return np.concatenate(list(pool.map(measure, column_chunks(*table.codes.shape))))
+    return np.concatenate(list(pool.map(measure, column_chunks(len(table.codes), len(rows)))))
 
 
 def _pooled_variance(moments: np.ndarray) -> np.ndarray:
@@ -115,12 +118,14 @@ def _pooled_variance(moments: np.ndarray) -> np.ndarray:
 
 
 @kernel
-def _add_moments(codes: np.ndarray, cells: np.ndarray, moments: np.ndarray) -> None:
+def _add_moments(
+    codes: np.ndarray, rows: np.ndarray, cells: np.ndarray, moments: np.ndarray
+) -> None:
     for column in range(len(codes)):
-        rows, sums, squares = moments[0, column], moments[1, column], moments[2, column]
-        for row in range(len(cells)):
-            code = codes[column, row]
+        counts, sums, squares = moments[0, column], moments[1, column], moments[2, column]
+        for at, cell in enumerate(cells):
+            code = codes[column, rows[at]]
             if code != MISSING:
-                rows[cells[row]] += 1
-                sums[cells[row]] += code
-                squares[cells[row]] += code * code
+                counts[cell] += 1
+                sums[cell] += code
+                squares[cell] += code * code

@@ -66,7 +66,7 @@ def screen(
         rule = RULES[settings.method](
             Problem(settings, table, target, timeline, columns, splits, seed, pool)
         )
-        engine = build_engine(choice, table, target, rule.spec, settings)
+        engine = build_engine(choice, table, target, rule.spec, settings, pool)
         if device == "cuda":
             tally: Tally = DeviceTally(target, rule.blocks, rule.width, array_library(device))
         else:

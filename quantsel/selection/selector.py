@@ -22,8 +22,8 @@ from quantsel.selection.target import Task
 class BorutaShap(SelectorMixin, BaseEstimator):
     """Find the features that predict `y`, and hold the stated error rate on market data.
 
-    Rows are taken to be in time order, by the index if it holds times. NaN features are allowed,
-    and rows with a NaN label are left out.
+    Rows are taken to be in time order, by the index of `X` (or else of `y`) if it holds times.
+    NaN features are allowed, and rows with a NaN label are left out.
 
     Parameters
     ----------
@@ -165,6 +165,8 @@ class BorutaShap(SelectorMixin, BaseEstimator):
         rows = X if isinstance(X, pd.DataFrame) else frame.index
         labels, weights = as_column(y, "y", rows), as_weights(sample_weight, rows)
         groups = None if groups is None else as_column(groups, "groups", rows)
+        if not isinstance(X, pd.DataFrame) and isinstance(y, pd.Series | pd.DataFrame):
+            frame.index = y.index  # in a Pipeline, earlier steps strip the times from X but not y
         validate_data(self, X if hasattr(X, "columns") else frame.to_numpy(), skip_check_array=True)
         seed = int(check_random_state(self.random_state).randint(2**31))
         choice = choose_engine(settings, *frame.shape)

@@ -1,6 +1,7 @@
 """When each row happened, and how to shift and purge by time."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -21,22 +22,25 @@ class Timeline:
     def n_times(self) -> int:
         return int(self.time[-1]) + 1
 
-    def shifted(self, offset: int, rows: np.ndarray | None = None) -> np.ndarray:
-        """For all or some ascending rows, the same symbol's row `offset` times later, wrapping.
+    @cached_property
+    def n_symbols(self) -> int:
+        return int(self.symbol.max()) + 1
+
+    def shifted(self, offset: int, rows: np.ndarray) -> np.ndarray:
+        """For some ascending rows, the same symbol's row `offset` times later, wrapping.
 
         Where the symbol has no row then, another stands in, so the market's common move is kept.
         """
-        now = self.time if rows is None else rows if self._is_series else self.time[rows]
-        time = now + offset % self.n_times
+        time = (rows if self._is_series else self.time[rows]) + offset % self.n_times
         time[np.searchsorted(time, self.n_times) :] -= self.n_times
         if self._is_series:
             return time
-        symbols, symbol = self.symbol.max() + 1, self.symbol if rows is None else self.symbol[rows]
-        keys, wanted = self.time * symbols + self.symbol, time * symbols + symbol
-        found = np.searchsorted(keys, wanted) % len(keys)
-        missing, sizes = keys[found] != wanted, np.bincount(self.time)
-        first = (sizes.cumsum() - sizes)[time[missing]]
-        found[missing] = first + symbol[missing] % sizes[time[missing]]
+        symbol = self.symbol[rows]
+        wanted = time * self.n_symbols + symbol
+        found = np.searchsorted(self._keys, wanted) % len(self._keys)
+        missing = self._keys[found] != wanted
+        first, stop = self._starts[time[missing]], self._starts[time[missing] + 1]
+        found[missing] = first + symbol[missing] % (stop - first)
         return found
 
     def apart_from(self, rows: np.ndarray, gap: int) -> np.ndarray:
@@ -51,3 +55,12 @@ class Timeline:
     @property
     def _is_series(self) -> bool:
         return self.n_times == len(self.time)
+
+    @cached_property
+    def _keys(self) -> np.ndarray:
+        return self.time * self.n_symbols + self.symbol
+
+    @cached_property
+    def _starts(self) -> np.ndarray:
+        """Each time's first row, then the end."""
+        return np.searchsorted(self.time, np.arange(self.n_times + 1))

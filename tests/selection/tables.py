@@ -9,6 +9,8 @@ from scipy.signal import lfilter
 from quantsel import BorutaShap
 from quantsel.selection.table import bin_table
 
+POOL = ThreadPoolExecutor(1)
+
 
 def slow_series(rng, rows, columns, memory=0.9):
     steps = rng.normal(size=(rows + 300, len(columns)))
@@ -40,5 +42,4 @@ def fit(X, y, sample_weight=None, groups=None, **options):
 
 
 def binned(frame):
-    with ThreadPoolExecutor(1) as pool:
-        return bin_table(frame, np.arange(len(frame)), pool)
+    return bin_table(frame, np.arange(len(frame)), POOL)

@@ -4,13 +4,17 @@ import pytest
 from scipy.stats import false_discovery_control, norm
 from sklearn.datasets import load_iris, make_classification
 from sklearn.model_selection import GroupKFold, KFold, TimeSeriesSplit
+from sklearn.pipeline import make_pipeline
+from sklearn.preprocessing import StandardScaler
 
+from quantsel import BorutaShap
 from quantsel.errors import DataError
 from quantsel.selection.blocks import VERSIONS
 from quantsel.selection.ordering import read_timeline
+from quantsel.selection.rules import significance
 from quantsel.selection.rules.holdout import HoldoutRule
 from quantsel.selection.rules.significance import LuckiestScore
-from tests.selection.tables import fit, planted, random_walk, slow_series
+from tests.selection.tables import POOL, fit, planted, random_walk, slow_series
 
 
 def direction(seed, **options):
@@ -148,6 +152,26 @@ def test_finds_a_signal_in_a_panel_given_in_any_order():
 
     assert shuffled.confirmed_ == ["a", "b"]
     pd.testing.assert_frame_equal(shuffled.summary(), fit(X, y).summary())
+
+
+@pytest.mark.parametrize("make", [common_factor_panel, shuffled_by_the_caller])
+def test_a_pipeline_that_strips_the_index_of_x_still_knows_the_order(make):
+    X, y = make(0)
+    piped = make_pipeline(StandardScaler(), BorutaShap(random_state=0)).fit(X, y)[-1]
+    np.testing.assert_allclose(piped.summary()["score"], fit(X, y).summary()["score"], atol=1e-4)
+
+
+def test_only_a_feature_that_remembers_past_labels_pays_the_allowance(monkeypatch):
+    rng = np.random.default_rng(0)
+    X, shocks = slow_series(rng, 3000, ["outside"]), rng.normal(size=3000)
+    memory = pd.Series(shocks, X.index).ewm(alpha=0.1).mean().shift(fill_value=0)
+    X["momentum"], y = memory, shocks + 0.08 * X["outside"] - 0.3 * memory
+    paying = fit(X, y).summary()["raw_p_value"]
+    monkeypatch.setattr(significance, "ALLOWANCE_SLOPE", 0)
+    free = fit(X, y).summary()["raw_p_value"]
+
+    assert paying["outside"] == free["outside"] < 0.01
+    assert paying["momentum"] > free["momentum"]
 
 
 def test_finds_all_of_iris_unless_told_that_its_order_is_time():
@@ -311,12 +335,12 @@ def test_a_panel_is_shifted_by_date_within_each_symbol():
     rows = np.arange(len(index))
     timeline = read_timeline(pd.DataFrame(index=index), rows, rows, None, None, strict=True)
     # B has no bar on the third day, so A's stands in.
-    assert timeline.shifted(1).tolist() == [2, 3, 4, 4, 5, 0, 1]
+    assert timeline.shifted(1, rows).tolist() == [2, 3, 4, 4, 5, 0, 1]
 
 
 def test_luckiest_score_matches_sidak_and_counts_copies_once():
     gains = np.random.default_rng(0).normal(size=(100, VERSIONS, 40)).astype(np.float32)
-    apart, same = LuckiestScore(gains), LuckiestScore(gains[:, :, [0] * 40])
+    apart, same = LuckiestScore(gains, POOL), LuckiestScore(gains[:, :, [0] * 40], POOL)
     assert apart.threshold(0.05) == pytest.approx(norm.ppf(0.95 ** (1 / 40)), abs=0.08)
     assert same.threshold(0.05) == pytest.approx(norm.ppf(0.95), abs=0.08)
     assert apart.p_values(np.array([9.0]))[0] == pytest.approx(40 * norm.sf(9))

@@ -9,12 +9,13 @@ from sklearn.tree import DecisionTreeRegressor
 
 from quantsel.selection.dependence import Dependence
 from quantsel.selection.engines.base import ForestSpec, gather
-from quantsel.selection.engines.native.engine import NativeEngine, gather_codes
+from quantsel.selection.engines.native.engine import NativeEngine
+from quantsel.selection.engines.native.gather import gather_codes
 from quantsel.selection.engines.native.grower import LEAF
-from quantsel.selection.shadows import shuffled_view
+from quantsel.selection.shadows import shifted_view, shuffled_view
 from quantsel.selection.table import MISSING
 from quantsel.selection.target import encode_target
-from tests.selection.tables import binned
+from tests.selection.tables import POOL, binned
 
 ROWS = 900
 
@@ -30,7 +31,7 @@ def grow(kind, spec, seed=0, categories=False, missing=0.15):
     table = binned(X)
     target = encode_target(np.asarray(y), rng.uniform(0.5, 2, ROWS) ** bool(missing), "auto", False)
     view = shuffled_view(np.arange(ROWS), np.arange(3), rng)
-    return NativeEngine(table, target, spec).fit(view, rng), view, target
+    return NativeEngine(table, target, spec, POOL).fit(view, rng), view, target
 
 
 def deep_trees_for_shap(trees):
@@ -140,6 +141,15 @@ def test_an_unsampled_tree_predicts_as_scikit_learns_does(seed):
     values = gather_codes(forest.codes, view).T
     rival = DecisionTreeRegressor(max_depth=3, min_samples_leaf=20).fit(values, target.outputs[0])
     np.testing.assert_allclose(forest(view)[0].sum(axis=0), rival.predict(values), atol=1e-4)
+
+
+@pytest.mark.parametrize("breaks", [0, 1, 3, 4, 5, 100])
+def test_runs_of_rows_are_gathered_like_single_rows(breaks):
+    rng = np.random.default_rng(breaks)
+    codes = rng.integers(0, 32, (3, 400), np.uint8)
+    rows = np.delete(np.arange(300), rng.choice(300, breaks, replace=False))
+    view = shifted_view(rows, np.array([0, 2]), (rows + 250) % 400)
+    np.testing.assert_array_equal(gather_codes(codes, view), gather(codes.T, view).T)
 
 
 def test_both_gathers_build_the_same_shadows():

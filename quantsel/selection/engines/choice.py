@@ -1,5 +1,6 @@
 """Which engine runs, on which device."""
 
+from concurrent.futures import Executor
 from contextlib import suppress
 from typing import Any, Literal, NamedTuple
 
@@ -43,15 +44,20 @@ def choose_engine(settings: Settings, rows: int = 0, width: int = 0) -> Choice:
 
 
 def build_engine(
-    choice: Choice, table: Table, target: Target, spec: ForestSpec, settings: Settings
+    choice: Choice,
+    table: Table,
+    target: Target,
+    spec: ForestSpec,
+    settings: Settings,
+    pool: Executor,
 ) -> Engine:
     xp = array_library(choice.device)
     if choice == ("native", "cpu"):
-        return NativeEngine(table, target, spec)
+        return NativeEngine(table, target, spec, pool)
     if choice.engine == "native":
         from quantsel.selection.engines.native.cuda import CudaEngine
 
-        return CudaEngine(table, target, spec, xp)
+        return CudaEngine(NativeEngine(table, target, spec, pool), xp)
     if choice.engine == "xgboost":
         from quantsel.selection.engines.boosted import XGBoostEngine
 

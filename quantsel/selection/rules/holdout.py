@@ -149,7 +149,7 @@ class HoldoutRule(Rule):
             confirmed = adjusted <= alpha
             threshold = float(-ndtri(alpha * max(1, confirmed[-1].sum()) / len(columns)))
         else:
-            luckiest = LuckiestScore(self.gains)
+            luckiest = LuckiestScore(self.gains, self.problem.pool)
             scores = scores - luckiest.handicap
             adjusted = luckiest.p_values(scores)
             # A shadow can predict too, as when a weekday is shifted by whole weeks.

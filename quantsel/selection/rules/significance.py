@@ -1,5 +1,6 @@
 """From block gains to z scores, and from z scores to p-values that allow for the search."""
 
+from concurrent.futures import Executor
 from dataclasses import dataclass
 from functools import cache
 
@@ -10,8 +11,9 @@ from quantsel.selection.blocks import FAR, PREVIOUS, TRUE, chance_variance
 
 MAX_ALLOWANCE = 1.3
 ALLOWANCE_SLOPE = 3.0
+QUICK_ALLOWANCE = 0.3
 CROWDING = 0.15
-DRAWS, DIMENSIONS = 2000, 256
+BATCHES, DRAWS, DIMENSIONS = 8, 250, 256
 
 
 def slowness_allowance(slowness: np.ndarray) -> np.ndarray:
@@ -53,11 +55,14 @@ class GainTest:
         residual = true - gain / size * squared
         observed = (residual**2).sum(axis=0) * count / (count - 1) * chance / within + 1e-30
         perfect = np.sqrt(size * label_square)
+        echo = gains[:, PREVIOUS] - gains[:, TRUE]
+        echo, clear = echo.sum(axis=0), 2 * np.linalg.norm(echo, axis=0)
         # The bias only helps a bet on reversal. An effect that clearly follows the latest labels,
         # as volatility does, is held back by it instead.
-        echo = gains[:, PREVIOUS] - gains[:, TRUE]
-        follows = echo.sum(axis=0) > 2 * np.linalg.norm(echo, axis=0)
-        return cls(gain, perfect, chance, observed, shadow, count, allowance * ~follows)
+        follows = echo > clear
+        # Nor does it touch a feature with no memory of the labels, which only a quick one can show.
+        unaware = (echo > -clear) & (allowance < QUICK_ALLOWANCE)
+        return cls(gain, perfect, chance, observed, shadow, count, allowance * ~(follows | unaware))
 
     @property
     def correlation(self) -> np.ndarray:
@@ -103,7 +108,7 @@ class LuckiestScore:
     Near-copies are lucky together, so they cost far less than Bonferroni's bound would charge.
     """
 
-    def __init__(self, gains: np.ndarray) -> None:
+    def __init__(self, gains: np.ndarray, pool: Executor) -> None:
         self.width = gains.shape[2]
         chance = gains[:, FAR:].reshape(-1, self.width)
         # Adding rows together keeps the features' correlations, and makes the draws cheap.
@@ -118,9 +123,12 @@ class LuckiestScore:
         # The sum of a feature's squared correlations, less what sampling noise adds to it.
         crowd = ((folded @ folded.T @ folded) * folded).sum(axis=0) - self.width / DIMENSIONS
         self.handicap = CROWDING * np.log(crowd.clip(1) / crowd.clip(1).min())
-        draws = _normal_draws() @ folded
-        best = [(sign * draws - self.handicap).max(axis=1) for sign in (1, -1)]
-        self.maxima = np.sort(np.concatenate(best))
+
+        def best(normal: np.ndarray) -> list[np.ndarray]:
+            draws = normal @ folded
+            return [(sign * draws - self.handicap).max(axis=1) for sign in (1, -1)]
+
+        self.maxima = np.sort(list(pool.map(best, _normal_draws())), axis=None)
 
     def p_values(self, scores: np.ndarray) -> np.ndarray:
         luckier = len(self.maxima) - np.searchsorted(self.maxima, scores)
@@ -136,7 +144,7 @@ class LuckiestScore:
 
 @cache
 def _normal_draws() -> np.ndarray:
-    return np.random.default_rng(0).standard_normal((DRAWS, DIMENSIONS), np.float32)
+    return np.random.default_rng(0).standard_normal((BATCHES, DRAWS, DIMENSIONS), np.float32)
 
 
 def benjamini_hochberg(p_values: np.ndarray) -> np.ndarray:

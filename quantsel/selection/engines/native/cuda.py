@@ -10,12 +10,11 @@ from typing import Any
 import numpy as np
 from cupyx import jit
 
-from quantsel.selection.engines.base import Explainer, ForestSpec
+from quantsel.selection.engines.base import Explainer
 from quantsel.selection.engines.native.engine import NativeEngine
 from quantsel.selection.engines.native.treeshap import leaf_paths, quadrature
 from quantsel.selection.shadows import View
-from quantsel.selection.table import BINS, Table
-from quantsel.selection.target import Target
+from quantsel.selection.table import BINS
 
 THREADS_PER_BLOCK = 128
 
@@ -26,9 +25,9 @@ warnings.filterwarnings("ignore", "cupyx.jit.rawkernel is experimental", FutureW
 class CudaEngine:
     """Holds the binned table on the device of the array library `xp`, and reads shadows from it."""
 
-    def __init__(self, table: Table, target: Target, spec: ForestSpec, xp: Any) -> None:
-        self.host, self.xp = NativeEngine(table, target, spec), xp
-        self.stiff, self.codes = self.host.stiff, xp.asarray(table.codes)
+    def __init__(self, host: NativeEngine, xp: Any) -> None:
+        self.host, self.xp = host, xp
+        self.stiff, self.codes = host.stiff, xp.asarray(host.table.codes)
 
     def fit(self, train: View, rng: np.random.Generator) -> Explainer:
         forest, xp = self.host.fit(train, rng), self.xp

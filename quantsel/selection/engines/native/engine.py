@@ -1,11 +1,12 @@
 """Puts the native kernels together into forests."""
 
+from concurrent.futures import Executor
 from dataclasses import dataclass
 
 import numpy as np
 
-from quantsel.selection.compiled import kernel
 from quantsel.selection.engines.base import ForestSpec, thinned
+from quantsel.selection.engines.native.gather import gather_codes
 from quantsel.selection.engines.native.grower import Growth, Trees, grow_trees
 from quantsel.selection.engines.native.histogram import pack
 from quantsel.selection.engines.native.interactions import Halves, Labels, bits_above, find_groups
@@ -46,12 +47,12 @@ class NativeEngine:
     """Grows a plain random forest or, asked for caution, smooth single-column trees plus deeper
     trees on the groups of columns that interact beyond doubt."""
 
-    def __init__(self, table: Table, target: Target, spec: ForestSpec) -> None:
+    def __init__(self, table: Table, target: Target, spec: ForestSpec, pool: Executor) -> None:
         self.table, self.target, self.spec = table, target, spec
         self.stiff = ~table.categorical & (spec.caution is not None and len(target.outputs) == 1)
         # Uneven weights make a sum noisier than its total weight suggests.
         self.unevenness = float(((target.outputs * target.weights) ** 2).mean(axis=1).sum())
-        self.shapes = make_shapes(table) if spec.caution else None
+        self.shapes = make_shapes(table, pool) if spec.caution else None
 
     def fit(self, train: View, rng: np.random.Generator) -> NativeForest:
         spec, offered = self.spec, len(train.rows)
@@ -81,7 +82,7 @@ class NativeEngine:
             leaves = fit_main_effects(codes, sources, packed, self.shapes, weighted_noise)
             halves = Halves(bits_above(codes, growth.medians), persistence[sources])
             high = (packed.words[rng.integers(len(outputs)), None] > 0).view(np.uint8)
-            high_bits = bits_above(high, np.zeros(1, np.uint8))[0]
+            high_bits = bits_above(high, np.zeros(1, np.uint8)).ravel()
             groups = find_groups(halves, Labels(high_bits, high.size, noise, overlap), rng)
             growth = _on_groups(growth, groups, weighted_noise)
         trees = grow_trees(codes, packed, growth, rng)
@@ -101,25 +102,3 @@ def _on_groups(growth: Growth, groups: np.ndarray, noise: float) -> Growth:
         favourites=groups[:, 0].copy(),
         openings=openings,
     )
-
-
-@kernel
-def gather_codes(codes: np.ndarray, view: View) -> np.ndarray:
-    """A view's bin codes, columns by rows."""
-    width = len(view.columns)
-    out = np.empty((width + len(view.shadow_columns), len(view.rows)), np.uint8)
-    # Unsigned row numbers spare each look-up the test for a negative index.
-    rows, shadow_rows = view.rows.astype(np.uint32), view.shadow_rows.astype(np.uint32)
-    for at, column in enumerate(view.columns):
-        _take(codes[column], rows, out[at])
-    for at, column in enumerate(view.shadow_columns):
-        turn, shadow = view.turns[at], out[width + at]
-        _take(codes[column], shadow_rows[turn:], shadow[: len(rows) - turn])
-        _take(codes[column], shadow_rows[:turn], shadow[len(rows) - turn :])
-    return out
-
-
-@kernel
-def _take(code: np.ndarray, rows: np.ndarray, out: np.ndarray) -> None:
-    for at in range(len(rows)):
-        out[at] = code[rows[at]]

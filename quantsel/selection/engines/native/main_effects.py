@@ -6,6 +6,7 @@ waves) and shrink the finer shapes unless the data insists on them. As each tree
 its SHAP value is its leaf value less its mean.
 """
 
+from concurrent.futures import Executor
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +19,7 @@ from quantsel.selection.engines.native.histogram import (
     label_of,
     weight_of,
 )
-from quantsel.selection.table import BINS, MISSING, Table
+from quantsel.selection.table import BINS, MISSING, Table, column_chunks
 
 BEND_TRUST = 0.4
 UNDENIABLE = 20.0  # the squared z score from which a shape starts to be taken at face value
@@ -26,18 +27,25 @@ UNDENIABLE = 20.0  # the squared z score from which a shape starts to be taken a
 
 class Shapes(NamedTuple):
     values: np.ndarray  # features, shapes, bins
+    by_bin: np.ndarray  # features, bins, shapes
     trust: np.ndarray  # features, shapes
 
 
-def make_shapes(table: Table) -> Shapes:
+def make_shapes(table: Table, pool: Executor) -> Shapes:
     """Shapes that are orthonormal under each feature's own distribution."""
-    present = table.counts[:, :MISSING]
+    width = len(table.counts)
+    values, by_bin = np.zeros((2, width, BINS, BINS), np.float32)
+    trust = np.zeros((width, BINS), np.float32)
+    present, shares = table.counts[:, :MISSING], table.counts / len(table.rows)
     levels = (present.cumsum(axis=1) - present / 2) / present.sum(axis=1, keepdims=True).clip(1)
     levels = levels.clip(1e-9, 1 - 1e-9)
-    width = len(levels)
-    shapes = Shapes(np.zeros((width, BINS, BINS), np.float32), np.zeros((width, BINS), np.float32))
-    _make_shapes(table.counts / len(table.rows), levels, ndtri(levels), table.categorical, shapes)
-    return shapes
+
+    def make(at: slice) -> None:
+        out = Shapes(values[at], by_bin[at], trust[at])
+        _make_shapes(shares[at], levels[at], ndtri(levels[at]), table.categorical[at], out)
+
+    list(pool.map(make, column_chunks(width, BINS * BINS)))
+    return Shapes(values, by_bin, trust)
 
 
 @kernel
@@ -59,6 +67,8 @@ def _make_shapes(
                     shape[bin_] = np.cos(np.float32((order - 1) * np.pi * levels[column, bin_]))
             shape[MISSING] = order <= 1
             _orthonormalise(shape, found, order, share)
+            for bin_ in range(BINS):
+                out.by_bin[column, bin_, order] = found[order, bin_]
             if categorical[column] or order == 2:
                 out.trust[column, order] = 1
             else:
@@ -90,33 +100,40 @@ def fit_main_effects(
 ) -> np.ndarray:
     """Leaf values (outputs, columns, bins), centred on the training rows."""
     width, size = codes.shape
-    leaves = np.zeros((len(packed.words), width, BINS), np.float32)
+    leaves = np.empty((len(packed.words), width, BINS), np.float32)
     sums = np.empty((width + 3, BINS), np.int64)
-    labels, weights = np.empty(BINS, np.float32), np.empty(BINS, np.float32)
+    labels, weights, steps = np.empty((3, BINS), np.float32)
     rows = np.arange(size, dtype=np.uint32)
     for output in range(len(packed.words)):
         fill_histograms(codes, np.arange(width), rows, packed.words[output], sums)
+        total = np.float32(weight_of(sums[0].sum(), packed))
+        undeniable = np.float32(UNDENIABLE * noise / total)
         for column in range(width):
-            total = np.float32(0)
-            for bin_ in range(BINS):
-                labels[bin_] = label_of(sums[column, bin_], packed)
-                weights[bin_] = weight_of(sums[column, bin_], packed)
-                total += weights[bin_]
             leaf, source = leaves[output, column], sources[column]
-            for order in range(1, BINS):
-                shape, size_of_shape = shapes.values[source, order], np.float32(0)
-                for bin_ in range(BINS):
-                    size_of_shape += shape[bin_] * labels[bin_]
-                evident = 1 - UNDENIABLE * noise * total / (size_of_shape**2 + 1e-30)
-                step = np.float32(max(shapes.trust[source, order], evident) * size_of_shape / total)
-                for bin_ in range(BINS):
-                    leaf[bin_] += step * shape[bin_]
+            for bin_ in range(BINS):
+                labels[bin_] = label_of(sums[column, bin_], packed) / total
+                weights[bin_] = weight_of(sums[column, bin_], packed) / total
+            _mix(shapes.by_bin[source], labels, steps)
+            for order in range(BINS):
+                evident = np.float32(1) - undeniable / (steps[order] ** 2 + np.float32(1e-30))
+                steps[order] *= max(shapes.trust[source, order], evident)
+            _mix(shapes.values[source], steps, leaf)
             mean = np.float32(0)
             for bin_ in range(BINS):
-                mean += leaf[bin_] * weights[bin_] / total
+                mean += leaf[bin_] * weights[bin_]
             for bin_ in range(BINS):
                 leaf[bin_] -= mean
     return leaves
+
+
+@kernel
+def _mix(rows: np.ndarray, amounts: np.ndarray, out: np.ndarray) -> None:
+    """`amounts @ rows`. The loop has a fixed length, so it unrolls and the outer one vectorises."""
+    for at in range(len(out)):
+        total = np.float32(0)
+        for row in range(BINS):
+            total += amounts[row] * rows[row, at]
+        out[at] = total
 
 
 @kernel
