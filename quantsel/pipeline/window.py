@@ -157,7 +157,7 @@ def _select(past: _Past, recipe: Recipe) -> tuple[BorutaShap | None, list[str], 
 def _tune(
     past: _Past, features: list[str], recipe: Recipe, map: Map
 ) -> tuple[SearchResult, Forecaster]:
-    X = past.X[features]
+    X = past.X if len(features) == past.X.shape[1] else past.X[features]
     shared: dict[str, Any] = {
         "kind": past.kind,
         "sample_weight": past.sample_weight,

@@ -34,6 +34,8 @@ def check_learner(name: str, params: dict[str, Any]) -> None:
     if name == XGBOOST and params.keys() <= BOOSTING.keys():
         return
     if name == XGBOOST:
+        if params.get("booster") == "gblinear":  # it cannot predict from a plain array
+            raise ConfigError("in place of gblinear, use sklearn.linear_model.Ridge")
         native = _construct("xgboost.XGBRegressor", {}).get_xgb_params() | BOOSTING
         known = {key: value for key, value in native.items() if key not in _RESERVED}
     else:
@@ -59,6 +61,8 @@ class Boosted:
     ) -> "Boosted":
         import xgboost
 
+        from quantsel.trading.rounds import train
+
         # One thread, because the order of a parallel sum can tip a split. Folds run side by side.
         settings = BOOSTING | {"seed": seed, "nthread": 1} | params
         rounds = settings.pop("n_estimators")
@@ -69,7 +73,7 @@ class Boosted:
             binned = partial(xgboost.QuantileDMatrix, max_bin=settings["max_bin"])
             matrix: Any = binned if X.size > _LARGE_CELLS else xgboost.DMatrix
             data = matrix(X, y, weight=weight, nthread=1)
-            return cls(xgboost.train(settings, data, rounds))
+            return cls(train(settings, data, rounds))
         except xgboost.core.XGBoostError as error:
             cause = re.sub(r"^\[.*?\] \S+: ", "", str(error).splitlines()[0])
             raise ConfigError(f"XGBoost refused the model's parameters: {cause}") from error

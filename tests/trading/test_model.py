@@ -127,6 +127,7 @@ def test_forecasts_do_not_depend_on_the_thread_count(monkeypatch):
         (("sklearn.linear_model.Rigde", {}), "did you mean 'sklearn.linear_model.Ridge'"),
         (("collections.Counter", {}), "unknown estimator"),
         (("xgboost", {"max_dept": 3}), "did you mean 'max_depth'"),
+        (("xgboost", {"booster": "gblinear"}), "in place of gblinear"),
         (("xgboost", {"device": "cuda"}), "unknown xgboost parameter"),
         (("sklearn.linear_model.Ridge", {"alpa": 3}), "did you mean 'alpha'"),
     ],
