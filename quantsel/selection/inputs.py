@@ -89,8 +89,8 @@ def numeric_columns(frame: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
         name, column = frame.columns[position], frame.iloc[:, position].infer_objects()
         if column.dtype.kind in "mMc":
             raise DataError(
-                f"column {name!r} holds {column.dtype} values; move times to the index, "
-                "and turn anything else into real numbers"
+                f"column {name!r} holds {column.dtype} values; move times to the index "
+                "of X or of y, and turn anything else into real numbers"
             )
         if dtype.kind in "biuf":
             pass  # flags and nullable numbers only need converting
