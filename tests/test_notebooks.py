@@ -1,6 +1,7 @@
 """The notebooks run from top to bottom, and their outputs bear out what their text claims."""
 
 import json
+import sys
 from pathlib import Path
 
 import nbformat
@@ -27,11 +28,17 @@ assert result.verdict == "edge"
 
 
 @pytest.mark.parametrize("file", sorted(FOLDER.glob("*.ipynb")), ids=lambda file: file.stem)
-def test_a_notebook(file, tmp_path):
+def test_a_notebook(file, tmp_path, tmp_path_factory):
     notebook = nbformat.read(file, as_version=4)
     assert not any(cell.get("outputs") for cell in notebook.cells), "store it without outputs"
     notebook.cells.append(nbformat.v4.new_code_cell(CLAIMS[file.stem]))
-    NotebookClient(notebook, timeout=600).execute(cwd=tmp_path)
+    # After `iopub_timeout`, a cell's late outputs are dropped with only a warning.
+    waits = {"timeout": 600, "startup_timeout": 600, "iopub_timeout": 600}
+    client = NotebookClient(notebook, **waits)
+    if sys.platform == "linux":  # a port that Jupyter found free can be taken before it binds
+        client.km = client.create_kernel_manager()
+        client.km.transport, client.km.ip = "ipc", str(tmp_path_factory.mktemp("ipc") / "k")
+    client.execute(cwd=tmp_path)
 
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     assert [output.text for output in outputs if output.get("name") == "stderr"] == []

@@ -8,8 +8,11 @@ import pytest
 
 # The feature stands for a compiled kernel: for ten minutes, no Python signal handler can run.
 STUCK = """
-import hashlib
+import hashlib, signal
 import quantsel as qs
+
+# A shell starts a background job with Ctrl-C ignored, and its children inherit that.
+signal.signal(signal.SIGINT, signal.default_int_handler)
 
 @qs.feature
 def stuck(bars):

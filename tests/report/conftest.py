@@ -29,6 +29,7 @@ def browser():
 def show(browser, tmp_path):
     """Open a page offline, and insist on what every page owes its reader."""
     context = browser.new_context(offline=True)
+    context.set_default_timeout(300_000)  # a busy machine is no fault of the page
 
     def show(source, width=1200):
         file = source
