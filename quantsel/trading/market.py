@@ -61,8 +61,8 @@ class Market:
     @classmethod
     def of(cls, history: pd.DataFrame, rows: pd.Index | None = None) -> "Market":
         """Lay out the period of `rows`, or all. A bar with no open trades at its close."""
-        check_prices(history, "backtests")
         prices = history if rows is None else span(history, rows)
+        check_prices(prices, "backtests")
         require_positive(prices, "backtests")
         table = widen(prices["close"])
         close = table.to_numpy(float)
