@@ -135,8 +135,9 @@ def bootstrap(moments: np.ndarray, bars_per_year: float) -> dict[str, Estimate]:
     bars, length = moments.shape[1], points.shape[1]
     block = int(np.clip(round(2 * bars ** (1 / 3) * length / bars), 1, length / 2))
     resampler = CircularBlockBootstrap(block, np.arange(length), seed=0)
-    counts = [np.bincount(resampler.update_indices(), minlength=length) for _ in range(RESAMPLES)]
-    draws = compare(points @ np.transpose(counts) / length, bars_per_year)
+    picks = (resampler.update_indices() for _ in range(RESAMPLES))
+    sums = [points @ np.bincount(picked, minlength=length) for picked in picks]
+    draws = compare(np.transpose(sums) / length, bars_per_year)
     freedom = length / block - 1
     inflation = (1 + 1 / freedom) ** 0.5  # resampled blocks vary less than new ones would
     return {
