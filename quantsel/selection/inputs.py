@@ -9,6 +9,7 @@ from sklearn.utils import check_array, column_or_1d
 from quantsel.errors import DataError
 
 NEGLIGIBLE = 1e-12
+CELLS_WORTH_COPYING = 1 << 21
 
 
 def as_frame(X: Any) -> pd.DataFrame:
@@ -81,7 +82,8 @@ def usable_rows(labels: np.ndarray, weights: np.ndarray, minimum: int) -> np.nda
 
 def numeric_columns(frame: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
     """Number the categories of text and categorical columns, commonest first, and flag them."""
-    frame = frame.copy(deep=False)
+    # A deep copy joins the columns, which `read_csv` leaves apart and slow to slice.
+    frame = frame.copy(deep=frame.size <= CELLS_WORTH_COPYING)
     categorical = np.zeros(frame.shape[1], np.bool_)
     for position, dtype in enumerate(frame.dtypes):
         if isinstance(dtype, np.dtype) and dtype.kind in "iuf":

@@ -25,7 +25,7 @@ CHUNK_CELLS = 1 << 20
 class Table:
     """Features on the usable rows, in time order. Arrays have one row for each feature."""
 
-    frame: pd.DataFrame  # the caller's own memory, in the caller's order
+    frame: pd.DataFrame  # in the caller's order; if large, the caller's own memory
     rows: np.ndarray
     categorical: np.ndarray
     codes: np.ndarray
