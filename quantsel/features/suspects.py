@@ -27,7 +27,7 @@ def flag_suspects(X: pd.DataFrame, y: pd.Series) -> pd.DataFrame:
         rows = by_time[np.concatenate([rows[:0], *symbol_rows(X.index[by_time]).values()])]
     rows = rows[y.notna().to_numpy()[rows]]
     rows = rows[-_MAX_ROWS:] if timed else rows[:: 1 + len(rows) // _MAX_ROWS]
-    label = _numbers(y.iloc[rows])
+    label = _levels(_numbers(y.iloc[rows]))
     symbols = X.index.codes[1][rows] if is_panel(X.index) else np.zeros(len(rows))
     same_symbol = np.diff(symbols, prepend=-1) == 0
     found = {}
@@ -39,7 +39,7 @@ def flag_suspects(X: pd.DataFrame, y: pd.Series) -> pd.DataFrame:
         if timed:
             forms["its change from the row before"] = values.diff().where(same_symbol)
         for subject, form in forms.items():
-            if verdict := _judge(form, label, timed):
+            if verdict := _judge(_levels(form), label, timed):
                 found[name] = verdict[0], f"{subject} {verdict[1]}"
                 break
     table = pd.DataFrame(list(found.values()), list(found), ["score", "reason"])
@@ -54,22 +54,32 @@ def _numbers(values: pd.Series) -> pd.Series:
     return pd.Series(codes).where(codes >= 0)
 
 
-def _unit_ranks(values: pd.Series) -> np.ndarray:
-    ranks = values.rank()
-    centred = (ranks - ranks.mean()).fillna(0).to_numpy()
+def _levels(values: pd.Series) -> np.ndarray:
+    """Number the distinct values in ascending order, and give -1 to the missing ones."""
+    levels, present = np.full(len(values), -1), values.notna().to_numpy()
+    levels[present] = np.unique(values.to_numpy()[present], return_inverse=True)[1]
+    return levels
+
+
+def _unit_ranks(levels: np.ndarray, among: np.ndarray) -> np.ndarray:
+    """Centred ranks among some rows, and zero on the rest. Counting spares the label a sort."""
+    counts = np.bincount(levels[among])
+    centred = np.zeros(len(levels))
+    centred[among] = (counts.cumsum() - (counts + counts.sum()) / 2)[levels[among]]
     return centred / (np.linalg.norm(centred) or 1)
 
 
-def _judge(values: pd.Series, label: pd.Series, timed: bool) -> tuple[float, str] | None:
-    both = values.notna() & label.notna()
+def _judge(values: np.ndarray, label: np.ndarray, timed: bool) -> tuple[float, str] | None:
+    both = (values >= 0) & (label >= 0)
     if (count := int(both.sum())) < _MIN_ROWS:
         return None
-    x, y = _unit_ranks(values.where(both)), _unit_ranks(label.where(both))
-    score = abs(float(x @ y))
+    x, y = _unit_ranks(values, both), _unit_ranks(label, both)
+    if (score := abs(float(x @ y))) <= 5 / np.sqrt(count):
+        return None
     # Ties cap the correlation: a perfect predictor of two even classes reaches only 0.87.
-    ordered = np.sort(y[both]) @ _unit_ranks(pd.Series(np.arange(count)))
-    copies = score > 0.98 or (score > 0.998 * ordered > 0 and score > 5 / np.sqrt(count))
-    if score < max(_WEAK, 5 / np.sqrt(count)) and not copies:
+    ordered = np.sort(y[both]) @ _unit_ranks(np.arange(count), both[both])
+    copies = score > 0.98 or score > 0.998 * ordered > 0
+    if score < _WEAK and not copies:
         return None
     if copies:
         return score, f"all but copies the label (rank correlation {score:.2f})"
