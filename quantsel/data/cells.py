@@ -14,11 +14,6 @@ _MISSING = (
 MISSING = frozenset(form for word in _MISSING for form in (word, word.lower(), word.upper()))
 
 CLOCK = re.compile(r"\d{1,2}:\d\d(:\d\d([.,]\d+)?)? ?([ap]\.?m\.?)?\b.{0,20}", re.IGNORECASE)
-# Bonds in 32nds (110'165, 110-16+) and grains in eighths (450'2), at the levels where they trade.
-FRACTION = (
-    "([5-9][0-9]|[12][0-9]{2})['\u2019-]([0-2][0-9]|3[01]) ?[0-9+¼½¾]?s?"
-    "|[0-9]{3,4}['\u2019-][0-7]s?"
-)
 _LETTER = re.compile(r"\d[a-df-zA-DF-Z]+$")
 _TOP = 10
 MONTHS = "jan|feb|mar|apr|may|jun|jul|aug|sep|oct|nov|dec"
@@ -30,14 +25,15 @@ _DATE = re.compile(
       | \d{{1,4}}(st|nd|rd|th|\.)?[-/\s]?(de\s)?{_WORD}[-/,\s]*(de\s)?\d{{2,4}}  # 31 Jan 2024
       | {_WORD}[-/\s]\d\d?(st|nd|rd|th)?[-/,\s]+\d{{2,4}}       # Jan 31, 2024
       | [A-Za-z]{{3}}[-\s](19|20)\d\d$ | (19|20)\d\d([-/M]\d\d|-?Q[1-4])$
-      | (?i:{MONTHS})[a-z]*[-\s]'?\d\d$ | \d\d?/(19|20)\d\d$     # Apr 22, 04/2022
+      | (?i:({MONTHS})(r?uary|ch|il|e|y|ust|t|(t?em|o)ber)?)[-\s]'?\d\d$  # Apr 22
+      | \d\d?/(19|20)\d\d$
       | (19|20)\d{{6}}(?=[\sT;]+\d)                           # 20240131 093000
     )""",
     re.VERBOSE,
 )
 _NUMBER = re.compile(
     r"(?:[A-Z]{1,3}(?=[$\s]))?[^\w<\[]{0,4}\d[\d.,'\u2019\s]*([eE][-+]?\d+)?[^\d]{0,4}"
-    rf"|[-+]?(?i:inf|infinity)|{FRACTION}"
+    r"|[-+]?(?i:inf|infinity)"
 )
 
 

@@ -179,7 +179,11 @@ def _report_calendar(bars: Bars, follows: np.ndarray) -> None:
     bars.report(
         np.r_[False, follows & (steps > longest)], "gaps in time, by the bar that ends each"
     )
-    if bars.has("open") and not always_open and 0.9 * _DAY < usual < 1.1 * _DAY:
+    if always_open or not 0.9 * _DAY < usual < 1.1 * _DAY:
+        return
+    if weekdays[6] > 10 and not weekdays[4] and times[0] != times[0].astype("datetime64[D]"):
+        bars.notes.append("daily bars run Sunday to Thursday; timezone restores the local dates")
+    if bars.has("open"):
         copied = follows & (bars["open"][1:] == bars["close"][:-1])
         years = copied[: len(copied) // 250 * 250].reshape(-1, 250)
         if (years.mean(axis=1) > 0.75).any():

@@ -71,6 +71,8 @@ def named_date_parts(sheet: Sheet) -> list[int]:
     parts, roles = date_parts(sheet.names), find_roles(sheet.names)
     if len(parts) < 2 or set(roles.get("time", ())) - {*roles.get("clock", ()), *parts}:
         return []
+    if not all(re.fullmatch(r"[12]\d{3}(\.0)?", c) for c in _first_cells(sheet, parts[0])[:1]):
+        return []  # a feature of that name
     if any(len(c.removesuffix(".0")) > 2 for p in parts[2:] for c in _first_cells(sheet, p)[:1]):
         return []  # a weekday, or a whole date
     return [] if any(holds_dates(sheet, p) for p in sheet.body.columns) else parts

@@ -14,7 +14,7 @@ from quantsel.data.names import (
     Roles,
     find_roles,
     fold,
-    may_be_ticker,
+    may_be_series,
     same_name,
     side_series,
     split_compounds,
@@ -130,7 +130,7 @@ def _refuse_other_dates(sheet: Sheet, time: int, groups: dict[str, Roles]) -> No
 
 def _note_unused(sheet: Sheet, spare: list[int], groups: dict[str, Roles]) -> None:
     """Beside closes alone, a column that was passed over may be another symbol's."""
-    if all(group.keys() == {"close"} for group in groups.values()):
+    if all(group.keys() & set(_VALUES) == {"close"} for group in groups.values()):
         used = {group["close"][0] for group in groups.values()}
         if unused := [sheet.names[p] for p in spare if sheet.names[p] and p not in used]:
             sheet.notes.append(f"{sheet.name}: columns not used: {', '.join(unused)[:200]}")
@@ -228,8 +228,10 @@ def _named_groups(
     if "close" not in roles:
         groups = _group(split_compounds({p: names[p] for p in spare}))
         quotes = {fold(owner): group for owner, group in groups.items()}
-        if quotes and quotes.keys() <= set(_QUOTE_SIDES):
-            side = min(quotes, key=_QUOTE_SIDES.index)
+        quoted = [side for side in _QUOTE_SIDES if side in quotes]
+        # One side among tickers is a ticker, but two may bring a spread and trades along.
+        if quoted and len(quotes) - len(quoted) <= (2 if len(quoted) > 1 else 0):
+            side = quoted[0]
             sheet.notes.append(f"{sheet.name}: only the {side} prices are used")
             return {"": {role: roles[role] for role in roles.keys() - _PRICES} | quotes[side]}
         if groups and not closes and not roles.keys() & {"open", "high"}:
@@ -250,11 +252,13 @@ def _lone_closes(
     names = sheet.names
     claimed = side_series(names) | {p for role in _VALUES for p in roles.get(role, ())}
     closes = [p for p in valued if p not in claimed]
-    if doubtful := {p for p in claimed if may_be_ticker(names[p])}:
-        more = sorted({*closes, *doubtful & shapes.own_prices(valued, numbers)})
-        closes = more if len(more) > 1 else closes
-    quotes = [p for side in _QUOTE_SIDES for p in valued if fold(names[p]) == side]
-    closes = closes or quotes[:1]
+    quotes = [p for side in _QUOTE_SIDES for p in valued if p in claimed and fold(names[p]) == side]
+    doubtful = {p for p in claimed if may_be_series(names[p]) and header.holds_decimals(sheet, p)}
+    own = shapes.own_prices(valued, numbers) if doubtful or quotes else set()
+    if len(more := sorted({*closes, *doubtful & own})) > 1:
+        closes = more
+    if not closes or len(set(quotes) - own) > 1:  # a bid and an ask that move as one
+        closes = quotes[:1]
     fields = {role for role in _VALUES if set(roles.get(role, ())) - set(closes)}
     if len(closes) == 1 and fields <= {"volume"}:
         return {"": roles | {"close": closes}}

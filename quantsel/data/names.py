@@ -61,8 +61,9 @@ _INITIALS = {"t": "time", "o": "open", "h": "high", "l": "low", "c": "close", "v
 _TICKER = re.compile(r"\^?[A-Z][A-Z0-9.=-]{0,8}|\d{4,6}\.[A-Z]{1,2}")
 _NEVER_TICKERS = {"DATE", "TIME", "NAME", "HIGH"}
 _SIDE_SERIES = """change chg pctchange changepercent return returns logreturn bid ask mid spread
-    dividend dividends stocksplits marketcap turnover openinterest prevclose previousclose preclose
-    id year quarter month week day weekday"""
+    offer dividend dividends stocksplits marketcap turnover openinterest prevclose previousclose
+    preclose id year quarter month week day weekday"""
+_SIZES_AND_TENORS = {"mid", "year", "quarter", "month", "week", "day"}
 _ADJUSTED = """adjusted adj ajustado ajustee ajuste ajus aggiustata bereinigter bereinigt 調整後
     调整后 經調整 后复权 前复权 复权 수정"""
 # Numbering, a period, units, and the tooltip that comes along from Yahoo's web page.
@@ -139,9 +140,10 @@ def side_series(names: list[str]) -> set[int]:
     return {i for i, key in enumerate(_keys(names)) if key in _ranks("side") or "%" in names[i]}
 
 
-def may_be_ticker(name: str) -> bool:
-    """Whether a field's name is written as a ticker could be: LOW or low, but not Low."""
-    return len(name) < 5 and name.isalpha() and not name.istitle()
+def may_be_series(name: str) -> bool:
+    """Whether a field's name could be a size's, a tenor's or a ticker's: LOW or low, not Low."""
+    ticker = len(name) < 5 and name.isalpha() and not name.istitle()
+    return ticker or fold(name) in _SIZES_AND_TENORS
 
 
 def is_average(name: str) -> bool:

@@ -6,9 +6,14 @@ import numpy as np
 import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
-from quantsel.data.cells import FRACTION, MISSING
+from quantsel.data.cells import MISSING
 from quantsel.data.sheet import Sheet
 
+# Bonds in 32nds (110'165, 110-16+) and grains in eighths (450'2), at the levels where they trade.
+_FRACTION = (
+    "([5-9][0-9]|[12][0-9]{2})['\u2019-]([0-2][0-9]|3[01]) ?[0-9+¼½¾]?s?"
+    "|(1[0-7]|[1-9])[0-9]{2}['\u2019-][0-7]s?"
+)
 _POWERS = {
     "%": -2, "k": 3, "tsd": 3, "m": 6, "mn": 6, "mio": 6, "mln": 6, "b": 9, "bn": 9, "mrd": 9,
     "mld": 9, "md": 9, "t": 12, "万": 4, "萬": 4, "만": 4, "亿": 8, "億": 8, "억": 8,
@@ -74,7 +79,7 @@ class _Spelling:
 
     @cached_property
     def fractions(self) -> pd.Series:
-        return self.cells.str.fullmatch(FRACTION)
+        return self.cells.str.fullmatch(_FRACTION)
 
     def values(self, mark: str) -> pd.Series:
         plain = self.with_point(mark).str.replace(",", "").str.replace(" ", "")

@@ -2,7 +2,8 @@
 
 import datetime as dt
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from functools import partial
 from pathlib import Path
 from typing import Any, Literal
 
@@ -13,7 +14,7 @@ from quantsel.data import checks
 from quantsel.data.files import frame_sheet, name_files, price_files, read_sheet
 from quantsel.data.layouts import read_bars
 from quantsel.data.names import FIELDS, fold
-from quantsel.data.sessions import shared_dates, trading_dates
+from quantsel.data.sessions import shared_dates, sure_eve, trading_dates
 from quantsel.data.sheet import DateOrder, DecimalMark, Dialect, NoPricesError, require_choice
 from quantsel.errors import ConfigError, DataError, unknown
 from quantsel.progress import step
@@ -102,7 +103,7 @@ def load_prices(
     if not frames:
         raise DataError(f"no file in {source} holds prices; {notes[0]}")
     frame = frames[0] if len(frames) == 1 else pd.concat(frames)
-    _date_daily_bars(frame, notes)
+    _date_daily_bars(frame, shared_dates, notes)
     bars = checks.Bars(_select(frame, wanted, first, stop), notes)
     origin = bars.frame["origin"].iloc[0].rpartition(",")[0]
     bars.drop(np.isnan(bars["close"]), "rows without a close dropped")
@@ -182,13 +183,15 @@ def _read_part(
     elif name and len(own := bars["symbol"].unique()) == 1 and fold(own[0]) not in fold(name):
         # The file's name wins over a label inside it, unless it only adds to it: BTC-2024.csv.
         bars["alias"], bars["symbol"] = bars["symbol"], name
+    _date_daily_bars(bars, partial(trading_dates, eve=sure_eve(sheet.utc)), notes)
     return bars
 
 
-def _date_daily_bars(frame: pd.DataFrame, notes: list[str]) -> None:
-    written, symbols = pd.Index(frame["time"]), pd.Index(frame["symbol"])
-    dates = shared_dates(trading_dates(written, symbols), symbols)
-    if dates is not written:
+def _date_daily_bars(
+    frame: pd.DataFrame, dates_of: Callable[[pd.Index, pd.Index], pd.Index], notes: list[str]
+) -> None:
+    written = pd.Index(frame["time"])
+    if (dates := dates_of(written, pd.Index(frame["symbol"]))) is not written:
         frame["time"] = dates
         notes.append("daily bars are stamped with their trading date, in place of an hour")
 

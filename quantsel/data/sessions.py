@@ -1,39 +1,54 @@
-"""Give daily bars their trading date, whatever hour a vendor has stamped on them."""
+"""Give daily bars their trading date, whatever hour a vendor has stamped on them.
+
+A price moved to a later date would see other data early, so it moves only if its hour leaves no
+doubt. An outside series moved later is at worst stale, so it moves from any hour that could be an
+eve.
+"""
 
 import pandas as pd
 
 from quantsel.panel import is_panel, times_of
 
-_EARLIEST_EVE = 11  # the hour in UTC of New Zealand's midnight
+ANY_EVE = 11  # New Zealand's midnight in UTC
+# Markets that trade from Sunday to Thursday, as in the Gulf, have closed by these hours.
+_SURE_EVE_IN_UTC, _SURE_EVE_ON_ANY_CLOCK = 15, 19
 _FRIDAY, _SATURDAY, _SUNDAY = 4, 5, 6
 
 
-def trading_dates(times: pd.Index, symbols: pd.Index) -> pd.DatetimeIndex:
+def sure_eve(utc: bool) -> int:
+    """The hour from which a stamp on a Sunday can only stand for Monday."""
+    return _SURE_EVE_IN_UTC if utc else _SURE_EVE_ON_ANY_CLOCK
+
+
+def trading_dates(times: pd.Index, symbols: pd.Index, eve: int) -> pd.DatetimeIndex:
     """Move to the next date a daily bar that is stamped on its eve, as Tokyo's midnight is in UTC.
 
-    The sign is a symbol with one late stamp a day, and Sundays where its Fridays should be.
+    The sign is a symbol with one stamp a day, from the hour `eve` on, and with Sundays where its
+    Fridays should be.
     """
     clock = times.tz_localize(None)
     if clock.is_normalized or _are_intraday(clock, symbols):
         return times
     dates = clock.ceil("D")
-    late = (clock.hour >= _EARLIEST_EVE) & (clock.minute % 15 == 0)
+    late = (clock.hour >= eve) & (clock.minute % 15 == 0)
     signs = {
+        "late": late,
         "early": ~late & (clock != dates),
         "sunday": late & (clock.day_of_week == _SUNDAY),
         "friday": late & (clock.day_of_week == _FRIDAY),
     }
     counts = pd.DataFrame(signs).groupby(pd.factorize(symbols)[0]).transform("sum")
-    eves = (counts["early"] == 0) & (counts["sunday"] > 2 * counts["friday"])
+    usual = (counts["sunday"] > 2 * counts["friday"] + 1) & (8 * counts["sunday"] > counts["late"])
+    eves = usual & (counts["early"] == 0)
     return clock.where(~eves, dates) if eves.any() else times
 
 
-def on_trading_dates(table: pd.DataFrame) -> pd.DataFrame:
+def on_trading_dates(table: pd.DataFrame, eve: int) -> pd.DataFrame:
     """The same for a table indexed by time or by (time, symbol)."""
     if not is_panel(table.index):
-        return table.set_axis(trading_dates(table.index, pd.Index([0]).repeat(len(table))))
+        return table.set_axis(trading_dates(table.index, pd.Index([0]).repeat(len(table)), eve))
     symbols = table.index.get_level_values(1)
-    dates = trading_dates(times_of(table.index), symbols)
+    dates = trading_dates(times_of(table.index), symbols, eve)
     return table.set_axis(pd.MultiIndex.from_arrays([dates, symbols]))
 
 
@@ -42,9 +57,9 @@ def shared_dates(times: pd.Index, symbols: pd.Index) -> pd.DatetimeIndex:
     if times.is_normalized or _are_intraday(times, symbols):
         return times
     dates = times.normalize()
-    # Where trading never stops, a bar runs on into the next date and must not be seen sooner.
-    nonstop = (times[times != dates].day_of_week == _SATURDAY).mean() > 0.02
-    return dates if dates.nunique() < times.nunique() and not nonstop else times
+    # A symbol with hours at the weekend has bars that run on into the next date.
+    runs_on = (times[times != dates].day_of_week >= _SATURDAY).any()
+    return dates if dates.nunique() < times.nunique() and not runs_on else times
 
 
 def _are_intraday(times: pd.Index, symbols: pd.Index) -> bool:

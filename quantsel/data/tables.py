@@ -10,15 +10,17 @@ import pandas as pd
 from pandas.api.types import is_bool_dtype
 
 from quantsel.data import header
+from quantsel.data.days import read_days
 from quantsel.data.files import frame_sheet, read_sheet
 from quantsel.data.names import find_roles, fold
 from quantsel.data.numbers import NumberReader, text_of
-from quantsel.data.sessions import on_trading_dates
+from quantsel.data.sessions import on_trading_dates, sure_eve
 from quantsel.data.sheet import DateOrder, DecimalMark, Dialect, Sheet
 from quantsel.errors import DataError
 
 # Narrower than for prices: in a feature table "code", "name" or "asset" may well be a feature.
 _SYMBOL_NAMES = {"symbol", "ticker", "tic", "sym", "tscode", "instrument", "permno", "isin", "ric"}
+_MOST_RANGES = 20
 _PANDAS_INDEX = re.compile(r"(Unnamed: \d+|__index_level_\d+__)?")
 
 
@@ -99,7 +101,8 @@ def read_table(
         },
         index=source.body.index,
     ).set_axis(index)
-    table = (table if time is None else on_trading_dates(table)).sort_index(kind="stable")
+    if time is not None:
+        table = on_trading_dates(table, sure_eve(source.utc)).sort_index(kind="stable")
     table.attrs = {"notes": tuple(source.notes), "utc": source.utc}
     return table
 
@@ -116,7 +119,21 @@ def _time_columns(sheet: Sheet, chosen: str | None) -> tuple[int | None, int | N
         return header.holds_dates(sheet, position) or header.holds_date_numbers(sheet, position)
 
     named = roles.get("time", []) + ([0] if _PANDAS_INDEX.fullmatch(sheet.names[0]) else [])
-    return header.time_columns(sheet, roles | {"time": [p for p in named if dated(p)]})
+    time, clock = header.time_columns(sheet, roles | {"time": [p for p in named if dated(p)]})
+    if time is not None and time not in named and _names_contracts(sheet, time):
+        return None, None
+    return time, clock
+
+
+def _names_contracts(sheet: Sheet, position: int) -> bool:
+    """Whether a column holds the like of "Jun 25", but not month by month as dates would be."""
+    cells = sheet.body[position]
+    if cells.dtype == "str" and cells.str.fullmatch(r"\D+\d\d").any():
+        try:
+            read_days(sheet, text_of(cells).dropna())
+        except DataError:
+            return True
+    return False
 
 
 def _symbol_column(sheet: Sheet, chosen: str | None, times: pd.Index) -> int | None:
@@ -158,13 +175,19 @@ def _is_filler(sheet: Sheet, position: int) -> bool:
     return leading or bool(text_of(sheet.body[position]).isna().all())
 
 
+def _holds_ranges(cells: pd.Series) -> bool:
+    """Categories such as 50-100 are spelt like prices in 32nds, but there are few of them."""
+    dashed = cells.dtype == "str" and cells.str.fullmatch(r"\d+-\d+").mean() > 0.5
+    return bool(dashed and cells.nunique() <= _MOST_RANGES)
+
+
 def _values(sheet: Sheet, position: int, numbers: NumberReader) -> pd.Series:
     cells = sheet.body[position]
     if is_bool_dtype(cells):
         return cells.astype(float if cells.hasnans else bool)
     if cells.dtype == "category":
         return cells
-    if numbers.holds_numbers(position):
+    if numbers.holds_numbers(position) and not _holds_ranges(cells):
         return numbers.read(position)
     texts = text_of(cells)
     truths = texts.str.lower().map({"true": 1.0, "false": 0.0})

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 
 from quantsel.data import read_table
-from quantsel.data.sessions import on_trading_dates
+from quantsel.data.sessions import ANY_EVE, on_trading_dates
 from quantsel.errors import ConfigError, DataError, unknown
 from quantsel.features.registry import OTHER_DESCRIPTIONS, check_windows
 from quantsel.panel import calendar, each_symbol, is_panel, symbol_rows, time_span, times_of
@@ -114,7 +114,7 @@ def _read(source: Outside) -> pd.DataFrame:
             table = table.tz_localize("UTC", level=0)
     if not isinstance(times_of(table.index), pd.DatetimeIndex) or times_of(table.index).hasnans:
         raise DataError(f"{what} needs a date or time on every row")
-    table = on_trading_dates(table)
+    table = on_trading_dates(table, ANY_EVE)
     if not (table.index.is_unique and table.columns.is_unique):
         raise DataError(f"{what} repeats a time or a column; keep the value first published")
     numeric = table.select_dtypes(["number", "bool"])

@@ -92,7 +92,7 @@ def numeric_columns(frame: pd.DataFrame) -> tuple[pd.DataFrame, np.ndarray]:
         if column.dtype.kind in "mMc":
             raise DataError(
                 f"column {name!r} holds {column.dtype} values; move times to the index "
-                "of X or of y, and turn anything else into real numbers"
+                "of a pandas table, and turn anything else into real numbers"
             )
         if dtype.kind in "biuf":
             pass  # flags and nullable numbers only need converting

@@ -50,7 +50,8 @@ def read_timeline(
     elif strict and len(rows) >= 1.5 * len(times):
         raise DataError(
             f"{len(rows)} rows of X share {len(times)} times, so it needs a (time, symbol) index "
-            "to show which rows follow each other; for unrelated rows any id will do as the symbol"
+            "to show which rows follow each other; any id will do as the symbol, and rows that "
+            "are independent can take ordered=False"
         )
     else:
         symbol = pd.Series(time).groupby(time).cumcount().to_numpy()

@@ -22,8 +22,8 @@ from quantsel.selection.target import Task
 class BorutaShap(SelectorMixin, BaseEstimator):
     """Find the features that predict `y`, and hold the stated error rate on market data.
 
-    Rows are taken to be in time order, by the index of `X` (or else of `y`) if it holds times.
-    NaN features are allowed, and rows with a NaN label are left out.
+    Rows are taken to be in time order, by the index if it holds times: that of `X`, or of `y` if
+    `X` is not a pandas table. NaN features are allowed, and rows with a NaN label are left out.
 
     Parameters
     ----------

@@ -375,3 +375,43 @@ def test_other_columns_are_not_taken_for_closes(export, header, row):
 def test_no_ticker_is_lost_for_its_name_in_a_wide_table_of_bars(make_bars, write, shape, names):
     panel = load_prices({name: make_bars(seed=seed) for seed, name in enumerate(names)})
     assert_frame_equal(load_prices(write(SHAPES[shape](panel).to_csv())), panel)
+
+
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("Date,Bid,Ask,Trades", "{t:%F},{c},{h},{v}"),
+        ("Date,Bid,Ask,BidVolume,AskVolume", "{t:%F},{c},{h},{v}.5,{v}.25"),
+        ("Date,BidClose,AskClose,SpreadClose", "{t:%F},{c},{h},0.02"),
+    ],
+)
+def test_a_bid_beside_its_ask_is_the_close_whatever_else_is_there(export, bars, header, row):
+    prices = load_prices(export(header, row))
+    assert_frame_equal(prices, bars[["close"]])
+    assert "used" in prices.attrs["notes"][0]
+
+
+@pytest.mark.parametrize("names", [["Large", "Mid", "Small"], ["Mid", "Yield"], ["Spot", "Year"]])
+def test_sizes_and_tenors_with_prices_of_their_own_are_symbols(make_bars, write, names):
+    closes = {s: make_bars(seed=i, level=30 * 2**i)["close"] for i, s in enumerate(names)}
+    assert_frame_equal(load_prices(write(pd.DataFrame(closes).to_csv())), load_prices(closes))
+
+
+@pytest.mark.parametrize(
+    "values",
+    [
+        ["0-50", "50-100", "100-200", "200-300"],
+        [f"{year}-{half}" for year in range(2000, 2020) for half in (1, 2)],
+        ["Decile 01", "Decile 05", "Decile 10"],
+        ["Mar 25", "Dec 24", "Jun 25"],
+    ],
+)
+def test_categories_that_resemble_prices_or_dates_stay_categories(write, values):
+    table = pd.DataFrame({"x": 0.5, "kind": values * 20})
+    assert read_table(write(table.to_csv(index=False)))["kind"].tolist() == values * 20
+
+
+@pytest.mark.parametrize("year", [[1.41, -0.3, 2.2], [0, 1, 2]])
+def test_features_called_year_and_month_are_no_dates(write, year):
+    table = pd.DataFrame({"year": year, "month": [1, 2, 3], "y": [5, 6, 7]}, dtype=float)
+    assert_frame_equal(read_table(write(table.to_csv(index=False))), table)

@@ -4,15 +4,15 @@ from pandas.testing import assert_frame_equal
 
 from quantsel.data import load_prices, read_table
 
-EAST = ["Asia/Tokyo", "Asia/Kolkata", "Europe/London", "Europe/Paris", "Pacific/Auckland"]
+EAST = ["Asia/Tokyo", "Asia/Kolkata", "Europe/London", "Europe/Paris"]
+EVES = [*((zone, "%FT%TZ") for zone in EAST), ("Europe/London", "%F %T"), ("Asia/Dubai", "%F %T")]
 
 
 def in_utc(bars, zone):
     return bars.tz_localize(zone).tz_convert("UTC")
 
 
-@pytest.mark.parametrize("zone", EAST)
-@pytest.mark.parametrize("pattern", ["%F %T", "%FT%TZ"])
+@pytest.mark.parametrize(("zone", "pattern"), EVES)
 @pytest.mark.parametrize("freq", ["B", "W-MON"])
 def test_local_midnights_in_utc_get_their_dates_back(make_bars, write, zone, pattern, freq):
     bars = make_bars(120, freq=freq)
@@ -23,8 +23,27 @@ def test_local_midnights_in_utc_get_their_dates_back(make_bars, write, zone, pat
     assert_frame_equal(read_table(path), bars)
 
 
+@pytest.mark.parametrize(("zone", "timezone"), [(None, None), (3, None), (3, "Asia/Riyadh")])
+def test_a_market_that_trades_on_sundays_is_not_moved_into_its_future(bars, zone, timezone):
+    closes = bars.shift(-9, freq="h")  # 15:00, from Sunday to Thursday
+    prices = load_prices(closes.tz_localize(zone and zone * 3600), timezone=timezone)
+    assert (prices.index.date == closes.index.date).all()
+    assert "Sunday to Thursday" in prices.attrs["notes"][-1]
+
+
+def test_timezone_settles_an_eve_that_could_be_a_gulf_close(bars):
+    eves = in_utc(bars, "Pacific/Auckland")
+    assert_frame_equal(load_prices(eves, timezone="Pacific/Auckland"), bars)
+
+
+def test_one_event_on_a_sunday_moves_no_other():
+    stamps = pd.to_datetime(["2020-01-29 19:00", "2020-03-15 21:00", "2020-04-29 19:00"])
+    events = read_table(pd.DataFrame({"time": stamps, "rate": [1.75, 0.25, 0.25]}))
+    assert events.index.tolist() == stamps.tolist()
+
+
 def test_a_currency_bar_that_opens_on_sunday_evening_is_mondays(bars):
-    assert_frame_equal(load_prices(bars.shift(-7, freq="h")), bars)
+    assert_frame_equal(load_prices(bars.shift(-2, freq="h")), bars)
 
 
 @pytest.mark.parametrize(
@@ -51,7 +70,8 @@ def test_markets_of_several_zones_share_their_dates(bars, write):
     assert_frame_equal(load_prices(write(pd.concat(parts, names=["symbol"]).to_csv())), expected)
 
 
-def test_a_bar_that_runs_into_the_next_date_is_not_moved_earlier(make_bars):
-    bars = make_bars(freq="D")
-    prices = load_prices({"A": bars, "B": bars.shift(16, freq="h")})
-    assert (prices.xs("B", level=1).index.hour == 16).all()
+@pytest.mark.parametrize("stocks", [1, 30])
+def test_a_bar_that_runs_into_the_next_date_is_not_moved_earlier(make_bars, bars, stocks):
+    parts = dict.fromkeys(map("S{}".format, range(stocks)), bars.shift(14, freq="h"))
+    prices = load_prices(parts | {"BTC": make_bars(freq="D").shift(16, freq="h")})
+    assert (prices.xs("BTC", level=1).index.hour == 16).all()
