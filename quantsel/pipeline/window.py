@@ -95,7 +95,7 @@ def run_windows(splits: list[Split], table: Table, recipe: Recipe) -> list[Outco
     if len(splits) == 1:  # it may screen or search, which shows progress of its own
         return [run_window(splits[0], table, recipe)]
     work = partial(run_window, table=table, recipe=recipe)
-    return in_threads(work, splits, "Windows", spare=1)  # it fills a core that waits for the GIL
+    return in_threads(work, splits, "Windows")
 
 
 def as_jobs(pool: Executor) -> Map:

@@ -61,8 +61,6 @@ class Boosted:
     ) -> "Boosted":
         import xgboost
 
-        from quantsel.trading.rounds import train
-
         # One thread, because the order of a parallel sum can tip a split. Folds run side by side.
         settings = BOOSTING | {"seed": seed, "nthread": 1} | params
         rounds = settings.pop("n_estimators")
@@ -73,7 +71,7 @@ class Boosted:
             binned = partial(xgboost.QuantileDMatrix, max_bin=settings["max_bin"])
             matrix: Any = binned if X.size > _LARGE_CELLS else xgboost.DMatrix
             data = matrix(X, y, weight=weight, nthread=1)
-            return cls(train(settings, data, rounds))
+            return cls(xgboost.train(settings, data, rounds))
         except xgboost.core.XGBoostError as error:
             cause = re.sub(r"^\[.*?\] \S+: ", "", str(error).splitlines()[0])
             raise ConfigError(f"XGBoost refused the model's parameters: {cause}") from error

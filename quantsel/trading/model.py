@@ -182,17 +182,15 @@ def walk_forward_forecasts(
     return pd.concat(in_threads(forecast, splits, "Forecasting"))
 
 
-def in_threads(
-    fit: Callable[[Split], T], splits: list[Split], description: str, spare: int = 0
-) -> list[T]:
-    """Call `fit` on each split, with a thread to a core and `spare` more."""
+def in_threads(fit: Callable[[Split], T], splits: list[Split], description: str) -> list[T]:
+    """Call `fit` on each split, one to a core."""
     from joblib import cpu_count
 
     results = []
     # Unlike an executor, this pool does not wait for running fits after Ctrl-C.
     with (
         step(description, len(splits)) as advance,
-        ThreadPool(min(len(splits), cpu_count() + spare)) as pool,
+        ThreadPool(min(len(splits), cpu_count())) as pool,
     ):
         for result in pool.imap(fit, splits):
             results.append(result)
