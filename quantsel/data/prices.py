@@ -2,8 +2,7 @@
 
 import datetime as dt
 import os
-from collections.abc import Callable, Mapping, Sequence
-from functools import partial
+from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
@@ -103,7 +102,7 @@ def load_prices(
     if not frames:
         raise DataError(f"no file in {source} holds prices; {notes[0]}")
     frame = frames[0] if len(frames) == 1 else pd.concat(frames)
-    _date_daily_bars(frame, shared_dates, notes)
+    _date_daily_bars(frame, notes)
     bars = checks.Bars(_select(frame, wanted, first, stop), notes)
     origin = bars.frame["origin"].iloc[0].rpartition(",")[0]
     bars.drop(np.isnan(bars["close"]), "rows without a close dropped")
@@ -183,15 +182,15 @@ def _read_part(
     elif name and len(own := bars["symbol"].unique()) == 1 and fold(own[0]) not in fold(name):
         # The file's name wins over a label inside it, unless it only adds to it: BTC-2024.csv.
         bars["alias"], bars["symbol"] = bars["symbol"], name
-    _date_daily_bars(bars, partial(trading_dates, eve=sure_eve(sheet.utc)), notes)
+    bars["eve"] = np.int8(sure_eve(sheet.utc))
     return bars
 
 
-def _date_daily_bars(
-    frame: pd.DataFrame, dates_of: Callable[[pd.Index, pd.Index], pd.Index], notes: list[str]
-) -> None:
-    written = pd.Index(frame["time"])
-    if (dates := dates_of(written, pd.Index(frame["symbol"]))) is not written:
+def _date_daily_bars(frame: pd.DataFrame, notes: list[str]) -> None:
+    """Decided over all of a symbol's files, since a short one may hold no Sunday."""
+    written, symbols = pd.Index(frame["time"]), pd.Index(frame["symbol"])
+    dates = shared_dates(trading_dates(written, symbols, frame.pop("eve").to_numpy()), symbols)
+    if dates is not written:
         frame["time"] = dates
         notes.append("daily bars are stamped with their trading date, in place of an hour")
 

@@ -5,6 +5,7 @@ doubt. An outside series moved later is at worst stale, so it moves from any hou
 eve.
 """
 
+import numpy as np
 import pandas as pd
 
 from quantsel.panel import is_panel, times_of
@@ -20,7 +21,7 @@ def sure_eve(utc: bool) -> int:
     return _SURE_EVE_IN_UTC if utc else _SURE_EVE_ON_ANY_CLOCK
 
 
-def trading_dates(times: pd.Index, symbols: pd.Index, eve: int) -> pd.DatetimeIndex:
+def trading_dates(times: pd.Index, symbols: pd.Index, eve: int | np.ndarray) -> pd.DatetimeIndex:
     """Move to the next date a daily bar that is stamped on its eve, as Tokyo's midnight is in UTC.
 
     The sign is a symbol with one stamp a day, from the hour `eve` on, and with Sundays where its

@@ -75,3 +75,10 @@ def test_a_bar_that_runs_into_the_next_date_is_not_moved_earlier(make_bars, bars
     parts = dict.fromkeys(map("S{}".format, range(stocks)), bars.shift(14, freq="h"))
     prices = load_prices(parts | {"BTC": make_bars(freq="D").shift(16, freq="h")})
     assert (prices.xs("BTC", level=1).index.hour == 16).all()
+
+
+def test_a_symbols_short_last_file_is_dated_like_its_others(bars, tmp_path):
+    eves = in_utc(bars, "Europe/Paris").assign(symbol="FX")
+    eves[:-3].to_csv(tmp_path / "FX-1.csv")
+    eves[-3:].to_csv(tmp_path / "FX-2.csv")
+    assert_frame_equal(load_prices(tmp_path), bars)
