@@ -15,12 +15,7 @@ from quantsel.selection.engines.choice import Choice, array_library, build_engin
 from quantsel.selection.findings import Findings, collect_findings
 from quantsel.selection.inputs import usable_rows
 from quantsel.selection.ordering import read_timeline, split_index
-from quantsel.selection.resources import (
-    explained_memory_errors,
-    thread_pool,
-    threads_that_fit,
-    useful_threads,
-)
+from quantsel.selection.resources import explained_memory_errors, thread_count, thread_pool
 from quantsel.selection.rules.base import Problem, Rule
 from quantsel.selection.rules.classic import ClassicRule
 from quantsel.selection.rules.holdout import HoldoutRule
@@ -55,8 +50,7 @@ def screen(
     rng = np.random.default_rng([seed, 2])
     timeline = read_timeline(frame, rows, labels, settings.ordered, rng, strict=holdout)
     target = encode_target(labels[timeline.rows], weights[timeline.rows], _task(settings), holdout)
-    threads = useful_threads(settings, engine_name, device, len(rows) * frame.shape[1])
-    threads = threads_that_fit(threads, engine_name, len(rows), frame.shape[1], len(target.outputs))
+    threads = thread_count(settings.n_jobs, engine_name, device)
     splits = _own_splits(settings.cv, frame, labels, groups, timeline) if holdout else None
     with explained_memory_errors(device), thread_pool(threads) as pool:
         table = bin_table(frame, timeline.rows, pool)

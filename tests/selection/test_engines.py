@@ -108,22 +108,11 @@ def test_running_out_of_device_memory_names_the_way_out(monkeypatch):
         fit(*planted(), engine="xgboost")
 
 
-def test_short_memory_means_fewer_threads_then_a_refusal(monkeypatch):
-    monkeypatch.setattr(resources, "available_memory", lambda: 2**30)
-    assert 1 < resources.threads_that_fit(64, "native", 10**6, 100, 1) < 16
-    monkeypatch.setattr(resources, "available_memory", lambda: 2**20)
-    with pytest.raises(ResourceError, match=r"1,500 rows by 8 columns needs about 0\.1 GiB"):
-        fit(*planted())
-
-
 def test_threads_respect_outer_limits(monkeypatch):
-    cores = joblib.cpu_count()
-    assert resources.thread_count(None) == resources.thread_count(-1) == cores
-    for backend in ("loky", "threading"):
-        inner = joblib.Parallel(2, backend=backend)([joblib.delayed(resources.thread_count)(None)])
-        assert inner[0] <= max(1, cores // 2)
+    assert resources.thread_count(-1, "native", "cpu") == joblib.cpu_count()
+    assert resources.thread_count(3, "native", "cpu") == 3
     monkeypatch.setenv("LOKY_MAX_CPU_COUNT", "1")
-    assert resources.thread_count(None) == 1
+    assert resources.thread_count(None, "native", "cpu") == 1
 
 
 def test_the_first_fit_compiles_all_that_later_default_fits_need():

@@ -50,7 +50,7 @@ class EstimatorEngine:
         model.fit(gather(self.values, train), labels, **weights)
         try:
             explainer = shap.TreeExplainer(model)
-        except shap.utils._exceptions.InvalidModelError as error:
+        except ValueError as error:
             raise ConfigError(f"shap cannot explain {type(model).__name__} as trees") from error
 
         def explain(view: View) -> np.ndarray:
