@@ -9,6 +9,7 @@ register_post_import_hook("quantsel.accessor:register", "vectorbt")
 
 # Loaded on first use, so that the selector needs no trading library and the CLI starts at once.
 _HOMES = {
+    "Panel": "panel",
     "BorutaShap": "selection",
     "boruta_shap_algorithm": "selection",
     "load_prices": "data",

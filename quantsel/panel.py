@@ -1,16 +1,198 @@
-"""Treat one symbol's bars and a ragged (time, symbol) panel alike."""
+"""The Panel: any fields by time and symbol, with who is a member and who can be traded.
+
+Users hand in and get back pandas objects with a row for each bar: the "long" form. The stages work
+on time x symbol arrays: the "wide" form. One symbol is a panel of width one.
+"""
+
+from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterator
+from collections.abc import Callable, Hashable, Iterator, Sequence
+from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from quantsel.errors import DataError
+from quantsel.errors import DataError, unknown
 
 PRICE_COLUMNS = ("open", "high", "low", "close")
+LONE_SYMBOL = "asset"  # the name of the symbol of prices that are indexed by time alone
+# Just under the tightest daily price limit in use, which is 2% on India's exchanges.
+SMALLEST_LIMIT_MOVE = 0.019
 _UNITS = {"Y": "years", "M": "months", "W": "weeks", "D": "days", "H": "hours", "MIN": "minutes"}
+
+
+class Panel:
+    """Bars of one symbol or many. `panel["close"]` is a time x symbol array, NaN with no bar.
+
+    Every array is causal: row t depends on no later bar. Arrays are shared, so do not edit them.
+
+    Attributes
+    ----------
+    frame
+        The bars in long form, indexed by time or by (time, symbol).
+    times, symbols
+        The labels of the arrays' rows and columns.
+    cells
+        For each row of `frame`, its row and its column in the arrays.
+    """
+
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        times: pd.DatetimeIndex,
+        symbols: pd.Index,
+        cells: tuple[np.ndarray, np.ndarray],
+    ) -> None:
+        self.frame, self.times, self.symbols, self.cells = frame, times, symbols, cells
+        self._arrays: dict[str, np.ndarray] = {}
+
+    @classmethod
+    def of(cls, prices: pd.DataFrame | Panel, step: str = "studies") -> Panel:
+        """Check and lay out prices as `load_prices` returns them. `step` names who needs them."""
+        if isinstance(prices, Panel):
+            return prices
+        check_prices(prices, step)
+        frame = prices.copy(deep=False)
+        frame.attrs = {}  # pandas would deep-copy the notes at every step
+        if not is_panel(frame.index):
+            cells = np.arange(len(frame)), np.zeros(len(frame), int)
+            return cls(frame, frame.index, pd.Index([LONE_SYMBOL]), cells)
+        (rows, times), (columns, symbols) = (_level(frame.index, level) for level in (0, 1))
+        return cls(frame, times, symbols, (rows, columns))
+
+    @property
+    def index(self) -> pd.Index:
+        """The rows of the long form."""
+        return self.frame.index
+
+    @property
+    def shape(self) -> tuple[int, int]:
+        return len(self.times), len(self.symbols)
+
+    def __contains__(self, field: str) -> bool:
+        return field in self.frame.columns
+
+    def __getitem__(self, field: str) -> np.ndarray:
+        """A field as floats. Text, such as an industry, gives a whole number for each value."""
+        if field not in self._arrays:
+            if field not in self:
+                raise DataError(unknown("field", field, self.frame.columns))
+            values = self.frame[field]
+            if not pd.api.types.is_numeric_dtype(values):
+                codes = pd.factorize(values)[0]
+                values = pd.Series(codes).where(codes >= 0)
+            self._arrays[field] = self.wide(values.to_numpy(float, na_value=np.nan))
+        return self._arrays[field]
+
+    def wide(self, values: Any) -> np.ndarray:
+        """Lay out a value for each row of the long form. Cells with no bar are NaN or False."""
+        values = np.asarray(values)
+        if values.dtype.kind in "iu":
+            values = values.astype(float)
+        array = np.full(self.shape, False if values.dtype == bool else None, values.dtype)
+        array[self.cells] = values
+        return array
+
+    def long(self, array: np.ndarray, name: Hashable = None) -> pd.Series:
+        """The cells of a time x symbol array that have a bar, on the rows of the long form."""
+        return pd.Series(array[self.cells], self.index, name=name, copy=False)
+
+    def table(self, array: np.ndarray) -> pd.DataFrame:
+        """A time x symbol array with its labels."""
+        return pd.DataFrame(array, self.times, self.symbols)
+
+    @cached_property
+    def has_bar(self) -> np.ndarray:
+        return ~np.isnan(self["close"])
+
+    @cached_property
+    def member(self) -> np.ndarray:
+        """The bars on which a symbol is in the universe: all, unless a `member` field says."""
+        return self.has_bar & (self["member"] > 0) if "member" in self else self.has_bar
+
+    @cached_property
+    def halted(self) -> np.ndarray:
+        """Suspended bars: no volume, range or move, from a symbol that has shown volume before."""
+        if "volume" not in self:
+            return np.zeros(self.shape, bool)
+        traded = self["volume"] > 0
+        silent = self.has_bar & ~traded & ~self._ranged & _so_far(traded)
+        if not silent.any():
+            return silent
+        # Adjusting a stale price for a dividend rounds it anew, so allow a hair's difference.
+        return silent & np.isclose(self["close"], _previous(self["close"]), rtol=1e-3, atol=0)
+
+    @cached_property
+    def tradable(self) -> np.ndarray:
+        """The bars on which an order can fill: neither halted nor locked at a price limit.
+
+        A locked bar has no range, and lies a limit's move from the previous day's last close.
+        """
+        flat = np.zeros(self.shape, bool)
+        if "high" in self and "low" in self:
+            flat = (self["high"] == self["low"]) & _so_far(self._ranged)
+        if flat.any():
+            days = self.times.normalize()
+            settled = _previous(self["close"])[days.searchsorted(days)]
+            with np.errstate(all="ignore"):
+                flat &= np.abs(self["close"] / settled - 1) >= SMALLEST_LIMIT_MOVE
+        return self.has_bar & ~self.halted & ~flat
+
+    @cached_property
+    def fill_price(self) -> np.ndarray:
+        """The price at which an order fills on each bar: its open, or its close if it has none."""
+        if "open" not in self:
+            return self["close"]
+        return np.where(np.isnan(self["open"]) | ~self.has_bar, self["close"], self["open"])
+
+    @property
+    def _ranged(self) -> np.ndarray:
+        if "high" in self and "low" in self:
+            return self["high"] > self["low"]
+        return np.zeros(self.shape, bool)
+
+    def between(self, first: pd.Timestamp | None = None, last: pd.Timestamp | None = None) -> Panel:
+        """The bars from `first` to `last`, both included, with the same columns."""
+        start, stop = self.times.slice_locs(first, last)
+        rows = slice(*self.cells[0].searchsorted([start, stop]))
+        cells = self.cells[0][rows] - start, self.cells[1][rows]
+        part = Panel(self.frame.iloc[rows], self.times[start:stop], self.symbols, cells)
+        part._arrays = {field: array[start:stop] for field, array in self._arrays.items()}
+        # These two look at earlier bars, which the part no longer has.
+        part.halted, part.tradable = self.halted[start:stop], self.tradable[start:stop]
+        return part
+
+    def select(self, symbols: Sequence[Hashable] | pd.Index) -> Panel:
+        """These symbols alone, on the times at which any of them has a bar."""
+        kept = self.symbols.isin(symbols)
+        return self if kept.all() else Panel.of(self.frame[kept[self.cells[1]]])
+
+    def each_symbol(self) -> Iterator[tuple[Hashable, pd.DataFrame]]:
+        """Each symbol with its own bars, indexed by time alone."""
+        by_time = self.frame.set_axis(self.times[self.cells[0]])
+        for column, rows in pd.Series(self.cells[1]).groupby(self.cells[1]).indices.items():
+            yield self.symbols[column], by_time.iloc[rows]
+
+    def __repr__(self) -> str:
+        return f"<Panel of {self.shape[0]} times x {self.shape[1]} symbols: {list(self.frame)}>"
+
+
+def _level(index: pd.MultiIndex, level: int) -> tuple[np.ndarray, pd.Index]:
+    """A level's values that are in use, sorted, and each row's place among them."""
+    codes, values = index.codes[level], index.levels[level]
+    used = values[np.bincount(codes, minlength=len(values)) > 0].sort_values()
+    return used.get_indexer(values)[codes], used
+
+
+def _so_far(seen: np.ndarray) -> np.ndarray:
+    return np.logical_or.accumulate(seen)
+
+
+def _previous(array: np.ndarray) -> np.ndarray:
+    """Each symbol's latest value before each row."""
+    return pd.DataFrame(array).ffill().shift().to_numpy()
 
 
 def is_panel(index: pd.Index) -> bool:

@@ -2,7 +2,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from quantsel import panel
+import quantsel as qs
+from quantsel import Panel, panel
 from quantsel.errors import DataError
 from tests.markets import ragged_panel, random_bars
 
@@ -59,3 +60,55 @@ def test_a_non_positive_price_is_located():
     prices.loc[(pd.Timestamp("2015-02-02"), "S2"), "close"] = -37.6
     with pytest.raises(DataError, match=r"close is -37.6 on 2015-02-02 \(S2\)"):
         panel.require_positive(prices, "features")
+
+
+def bars_of(*rows, freq="B"):
+    times = pd.date_range("2024-03-04", periods=len(rows), freq=freq, name="time")
+    return pd.DataFrame(list(rows), times, ["high", "low", "close", "volume"], dtype=float)
+
+
+@pytest.mark.parametrize(
+    ("second", "halted", "tradable"),
+    [
+        ((10, 10, 10, 0), True, False),  # suspended
+        ((11, 11, 11, 5), False, False),  # locked limit-up
+        ((9.5, 9.5, 9.5, 5), False, False),  # locked limit-down
+        ((10.5, 9.9, 10, 0), False, True),  # the feed lost the volume
+        ((10.02, 10.02, 10.02, 1), False, True),  # one small trade
+    ],
+)
+def test_which_bars_can_be_traded(second, halted, tradable):
+    panel = Panel.of(bars_of((10.2, 9.9, 10, 900), second))
+    assert panel.halted[:, 0].tolist() == [False, halted]
+    assert panel.tradable[:, 0].tolist() == [True, tradable]
+    assert panel.between(panel.times[1]).tradable.tolist() == [[tradable]]
+
+
+def test_a_series_that_never_reports_volume_or_ranges_trades():
+    flat = bars_of(*[(price, price, price, 0) for price in (10, 10, 11, 12)])
+    assert Panel.of(flat).tradable.all()
+    assert Panel.of(flat[["close"]]).tradable.all()
+
+
+def test_an_intraday_lock_lasts_while_the_price_stays_at_the_limit():
+    rows = [(10.1, 9.9, 10, 9)] * 3 + [(11, 10, 11, 9), (11, 11, 11, 1), (11, 11, 11, 1)]
+    assert Panel.of(bars_of(*rows, freq="8h")).tradable[:, 0].tolist() == [True] * 4 + [False] * 2
+
+
+def test_a_ragged_panel_is_laid_out_and_gathered_again():
+    days = pd.date_range("2024-01-01", periods=3)
+    rows = [(days[0], "B"), (days[1], "B"), (days[1], "A"), (days[2], "A")]
+    frame = pd.DataFrame(
+        {"close": [1.0, 2, 3, 4], "member": [True, False, True, True], "industry": list("xxyy")},
+        pd.MultiIndex.from_tuples(rows, names=["time", "symbol"]),
+    )
+    panel = Panel.of(frame)
+    pd.testing.assert_frame_equal(panel.table(panel["close"]), frame["close"].unstack())
+    pd.testing.assert_series_equal(panel.long(panel["close"], "close"), frame["close"])
+    assert panel.member.tolist() == [[False, True], [True, False], [True, False]]
+    assert panel["industry"][1].tolist() == [1, 0]
+    assert panel.between(days[1], days[1]).frame.equals(frame.iloc[1:3])
+    assert panel.select(["A"])["close"].tolist() == [[3], [4]]
+    assert {name: len(bars) for name, bars in panel.each_symbol()} == {"A": 2, "B": 2}
+    with pytest.raises(qs.QuantselError, match="did you mean 'close'"):
+        panel["clsoe"]
