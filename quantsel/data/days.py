@@ -22,15 +22,15 @@ _ORDERS: tuple[str, ...] = ("dmy", "mdy", "ymd")
 @cache
 def _calendar_words() -> tuple[dict[str, int], set[str]]:
     """Month numbers by name, and the words that may stand in a date without changing it."""
-    from babel.dates import get_day_names, get_month_names
+    from dateparser.languages.loader import default_loader
 
     months, fillers = {"sept": 9, "mrz": 3}, {fold(word) for word in _FILLERS}
     for language in _LANGUAGES.split():
-        for width in ("abbreviated", "wide"):
-            fillers.update(map(fold, get_day_names(width, locale=language).values()))
-            for context in ("format", "stand-alone"):
-                for number, name in get_month_names(width, context, language).items():
-                    months.setdefault(fold(name), number)
+        for meaning, words in default_loader.get_locale(language).info.items():
+            if meaning[:3] in _MONTHS:
+                months = dict.fromkeys(map(fold, words), _MONTHS[meaning[:3]]) | months
+            elif meaning.endswith("day") and meaning != "day":
+                fillers.update(map(fold, words))
     return months, fillers
 
 

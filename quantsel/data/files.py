@@ -1,7 +1,9 @@
 """Turn a file or a frame into a sheet of cells."""
 
+import bz2
 import csv
 import glob
+import gzip
 import io
 import lzma
 import os
@@ -17,7 +19,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
-from pandas.io.common import get_handle
 from pyarrow import csv as arrow_csv
 
 from quantsel.data.cells import MISSING, first_data_row, kind_of, usual_width
@@ -27,9 +28,9 @@ from quantsel.data.workbooks import WORKBOOKS, workbook_as_csv
 from quantsel.errors import DataError, QuantselError
 
 _TEXT = {".csv", ".tsv", ".txt", ".tab", ".dat"}
-_PACKED = {".gz", ".bz2", ".xz", ".zip"}
+_PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _COLUMNAR = {".parquet": pd.read_parquet, ".pq": pd.read_parquet, ".feather": pd.read_feather}
-_SUFFIXES = _TEXT | _PACKED | WORKBOOKS | set(_COLUMNAR)
+_SUFFIXES = {*_TEXT, *_PACKED, ".zip", *WORKBOOKS, *_COLUMNAR}
 _HEAD_LINES, _HEAD_CHARACTERS = 200, 2**20
 # Digits that a float holds exactly and whose leading zeros, as in a ticker, do not matter.
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d*)?([eE][-+]?\d+)?")
@@ -70,18 +71,27 @@ def name_files(paths: list[Path]) -> dict[str, Path]:
     return named
 
 
-def read_sheet(path: Path, dialect: Dialect) -> Sheet:
+def open_sheet(source: Any, name: str, dialect: Dialect) -> Sheet:
+    """The cells of a file, or of a frame, which messages then call `name`."""
+    if isinstance(source, pd.DataFrame):
+        return _frame_sheet(source, name, dialect)
+    if not isinstance(source, str | os.PathLike):
+        raise DataError(f"{name}: cannot read a {type(source).__name__}; give a path or a frame")
+    return _file_sheet(Path(source).expanduser(), dialect)
+
+
+def _file_sheet(path: Path, dialect: Dialect) -> Sheet:
     if not path.is_file():
         raise DataError(f"{path} is a folder" if path.is_dir() else f"no such file: {path}")
     suffix = path.suffix.lower()
     try:
         if suffix in _COLUMNAR:
-            return frame_sheet(_COLUMNAR[suffix](path), path.name, dialect)
+            return _frame_sheet(_COLUMNAR[suffix](path), path.name, dialect)
         if suffix in WORKBOOKS:
             text = workbook_as_csv(path, dialect.sheet)
             sheet = _text_sheet(text, path.name, replace(dialect, separator=","))
             return replace(sheet, row_word="row")
-        return _text_sheet(path, path.name, dialect)
+        return _text_sheet(_unpack(path).decode(dialect.encoding), path.name, dialect)
     except QuantselError:
         raise
     except UnicodeError:
@@ -96,7 +106,7 @@ def read_sheet(path: Path, dialect: Dialect) -> Sheet:
         raise DataError(f"cannot read {path}: {' '.join(str(error).split())[:200]}") from error
 
 
-def frame_sheet(frame: pd.DataFrame, name: str, dialect: Dialect) -> Sheet:
+def _frame_sheet(frame: pd.DataFrame, name: str, dialect: Dialect) -> Sheet:
     """Lay a frame out as a file would be: its index first, its column levels as header rows."""
     index = frame.index
     columns = [index.get_level_values(level) for level in range(index.nlevels)]
@@ -112,19 +122,23 @@ def frame_sheet(frame: pd.DataFrame, name: str, dialect: Dialect) -> Sheet:
     body = pd.DataFrame(dict(enumerate(arrays)), index=range(len(frame)), copy=False)
     if body.empty:
         raise NoPricesError(f"{name} has no data rows")
-    return Sheet(name, body, header, dialect, row_word="row", notes=[*frame.attrs.get("notes", ())])
+    notes, kept = (list(frame.attrs.get(key, ())) for key in ("notes", "fields"))
+    return Sheet(name, body, header, dialect, row_word="row", notes=notes, kept=kept)
 
 
-def _open(source: Path | str, dialect: Dialect) -> Any:
-    if isinstance(source, str):
-        return get_handle(io.StringIO(source, newline=""), "r")
-    return get_handle(source.absolute(), "r", encoding=dialect.encoding, compression="infer")
+def _unpack(path: Path) -> bytes:
+    if path.suffix.lower() != ".zip":
+        with _PACKED.get(path.suffix.lower(), open)(path, "rb") as file:
+            return file.read()
+    with zipfile.ZipFile(path) as archive:
+        if len(names := archive.namelist()) != 1:
+            raise DataError(f"{path.name} must hold one file, not {len(names)}")
+        return archive.read(names[0])
 
 
-def _text_sheet(source: Path | str, name: str, dialect: Dialect) -> Sheet:
-    with _open(source, dialect) as file:
-        head = list(islice(file.handle, 10))
-        head += file.handle.readlines(_HEAD_CHARACTERS)[:_HEAD_LINES]
+def _text_sheet(text: str, name: str, dialect: Dialect) -> Sheet:
+    start = io.StringIO(text[: 8 * _HEAD_CHARACTERS], newline="")
+    head = [*islice(start, 10), *start.readlines(_HEAD_CHARACTERS)[:_HEAD_LINES]]
     separator = dialect.separator or _find_separator(head)
     reader = csv.reader(map(str.strip, head) if separator == " " else head, **_style(separator))
     numbered = [(reader.line_num, row) for row in reader]
@@ -145,8 +159,8 @@ def _text_sheet(source: Path | str, name: str, dialect: Dialect) -> Sheet:
     sheet = Sheet(name, pd.DataFrame(), header, dialect, separator)
     sample = [row for row in rows[first:] if len(row) == width]
     padded = separator == " " or any(f'{separator} "' in line for line in head)
-    if padded or not _read_typed(sheet, source, sample, skip):
-        _read_as_text(sheet, source, width, skip, padded)
+    if padded or not _read_typed(sheet, text, sample, skip):
+        _read_as_text(sheet, text, width, skip, padded)
     for _, cells in sheet.body.select_dtypes("str").items():
         broken = cells[cells.str.contains("\n", regex=False)]
         swallowed = broken.str.count(re.escape(separator)) >= width - 1
@@ -171,11 +185,11 @@ def _find_separator(head: list[str]) -> str:
     return next((mark for mark in "\t;|" if best and fit[mark] >= 0.75 * best), ",")
 
 
-def _parse(data: Any, types: list[Any], sheet: Sheet, skip: int, on_odd_row: Any = None) -> Any:
+def _parse(text: str, types: list[Any], sheet: Sheet, skip: int, on_odd_row: Any = None) -> Any:
     names = [str(position) for position in range(len(types))]
     careful = on_odd_row is not None  # only a single thread knows the line numbers
     table = arrow_csv.read_csv(
-        data,
+        pa.BufferReader(text.encode()),
         arrow_csv.ReadOptions(
             column_names=names,
             skip_rows=skip,
@@ -195,11 +209,9 @@ def _parse(data: Any, types: list[Any], sheet: Sheet, skip: int, on_odd_row: Any
     return table.to_pandas(split_blocks=True).set_axis(range(len(types)), axis=1)
 
 
-def _read_typed(sheet: Sheet, source: Path | str, sample: list[list[str]], skip: int) -> bool:
+def _read_typed(sheet: Sheet, text: str, sample: list[list[str]], skip: int) -> bool:
     """Parse plain numbers and ISO stamps straight from the bytes, if the whole file allows it."""
     dialect = sheet.dialect
-    if isinstance(source, str) or source.suffix.lower() not in {*_TEXT, ".gz"}:
-        return False
     columns = [set(column) - MISSING for column in zip(*sample, strict=True)]
     cells = "\n".join(cell for column in columns for cell in column)
     # 1.234 may be a thousand, unless commas separate the fields or another cell rules it out.
@@ -209,7 +221,7 @@ def _read_typed(sheet: Sheet, source: Path | str, sample: list[list[str]], skip:
         and not re.search(r"\d[,'\u2019]\d|\d\.\d{3}\.\d{3}", cells)
         and dialect.decimal != ","
     )
-    if not (plain and columns and dialect.encoding == "utf-8-sig") or dialect.date_format:
+    if not (plain and columns) or dialect.date_format:
         return False
 
     def type_of(column: set[str]) -> pa.DataType:
@@ -223,7 +235,7 @@ def _read_typed(sheet: Sheet, source: Path | str, sample: list[list[str]], skip:
         for position in find_roles(row[: len(types)]).get("symbol", ()):
             types[position] = pa.string()
     try:
-        body = _parse(source, types, sheet, skip)
+        body = _parse(text, types, sheet, skip)
     except pa.ArrowInvalid:
         return False
     sheet.body = body.set_axis(pd.RangeIndex(skip + 1, skip + 1 + len(body)))
@@ -231,10 +243,8 @@ def _read_typed(sheet: Sheet, source: Path | str, sample: list[list[str]], skip:
     return True
 
 
-def _read_as_text(sheet: Sheet, source: Path | str, width: int, skip: int, padded: bool) -> None:
+def _read_as_text(sheet: Sheet, text: str, width: int, skip: int, padded: bool) -> None:
     """Keep every cell as text, and account for each line with the wrong number of fields."""
-    with _open(source, sheet.dialect) as file:
-        text = file.handle.read()
     if sheet.separator == " ":
         text = re.sub(
             r'("[^"\n]*")| +', lambda m: m[1] or "\t", re.sub(r"(?m)^ +| +(?=\r?$)", "", text)
@@ -247,7 +257,7 @@ def _read_as_text(sheet: Sheet, source: Path | str, width: int, skip: int, padde
         odd[row.number] = row.text
         return "skip"
 
-    body = _parse(pa.BufferReader(text.encode()), [pa.string()] * width, sheet, skip, set_aside)
+    body = _parse(text, [pa.string()] * width, sheet, skip, set_aside)
     lines = np.arange(skip + 1, skip + 1 + len(body) + len(odd))
     sheet.body = body.set_axis(np.setdiff1d(lines, list(odd), assume_unique=True))
     last = max(sheet.body.index[(body != "").any(axis=1)][-1:], default=0)

@@ -1,7 +1,7 @@
 """Turn a sheet into one row a bar, whether it is long, wide or has no header."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from itertools import pairwise
 
@@ -11,6 +11,8 @@ import pandas as pd
 from quantsel.data import header, shapes
 from quantsel.data.names import (
     FIELDS,
+    OTHER,
+    PRICE_COLUMNS,
     Roles,
     find_roles,
     fold,
@@ -22,9 +24,8 @@ from quantsel.data.names import (
 from quantsel.data.numbers import NumberReader
 from quantsel.data.sheet import NoPricesError, Sheet
 from quantsel.errors import ConfigError, DataError, unknown
-from quantsel.panel import PRICE_COLUMNS
 
-_VALUES = (*FIELDS, "adj_close", "adj_volume")
+_VALUES = (*FIELDS, "adj_close", "adj_volume", "member")
 _PRICES = set(PRICE_COLUMNS)
 _PARTS = ("year", "month", "day")
 _ROLES = ("time", "clock", *_PARTS, "symbol", *_VALUES)
@@ -32,16 +33,22 @@ _QUOTE_SIDES = ("mid", "bid", "ask", "adj")
 _NAME_THEM = "name them with columns, as in columns={'close': ...}"
 
 
-def read_bars(sheet: Sheet, columns: Mapping[str, str | int | None]) -> pd.DataFrame:
-    """Columns time, symbol (if known) and the fields present, indexed by line."""
+def read_bars(
+    sheet: Sheet, columns: Mapping[str, str | int | None], fields: Sequence[str] | None
+) -> pd.DataFrame:
+    """Columns time, symbol (if known) and the values present, indexed by line.
+
+    The other columns that `fields` names, or all if it is None, are kept under marked names.
+    `sheet.others` gets the name of each that there is.
+    """
     header.take_names(sheet, prices=True)
     parts = [header.locate(sheet, at) for role in _PARTS if (at := columns.get(role)) is not None]
     if "time" not in columns:
         header.join_date_parts(sheet, parts or header.named_date_parts(sheet))
     columns = {role: column for role, column in columns.items() if role not in _PARTS}
     if columns.keys() & {"time", "close"} or not (blocks := _blocks(sheet)):
-        return _read_block(sheet, columns)
-    frames = [_read_block(block, columns).assign(symbol=name) for name, block in blocks.items()]
+        return _read_block(sheet, columns, fields)
+    frames = [_read_block(b, columns, fields).assign(symbol=name) for name, b in blocks.items()]
     return pd.concat(frames)
 
 
@@ -72,8 +79,10 @@ def _blocks(sheet: Sheet) -> dict[str, Sheet]:
     return blocks
 
 
-def _read_block(sheet: Sheet, columns: Mapping[str, str | int | None]) -> pd.DataFrame:
-    named = find_roles(sheet.names)
+def _read_block(
+    sheet: Sheet, columns: Mapping[str, str | int | None], fields: Sequence[str] | None
+) -> pd.DataFrame:
+    named = find_roles(["" if name in sheet.kept else name for name in sheet.names])
     named["symbol"] = [p for p in named.get("symbol", ()) if not header.holds_decimals(sheet, p)]
     if "time" in named and header.holds_dates(sheet, 0):  # TS is also Tenaris
         named["time"] = [p for p in named["time"] if not header.holds_decimals(sheet, p)]
@@ -102,7 +111,17 @@ def _read_block(sheet: Sheet, columns: Mapping[str, str | int | None]) -> pd.Dat
         _note_unused(sheet, spare, groups)
     frames = []
     for symbol, group in groups.items():
-        bars = pd.DataFrame({"time": stamps, **_read_fields(sheet, group, numbers)}, copy=False)
+        values = _read_fields(sheet, group, numbers)
+        others = {role.removeprefix(OTHER): p for role, (p, *_) in group.items() if OTHER in role}
+        if len(groups) == 1:
+            others = {name: p for p, name in enumerate(sheet.names) if name}
+        used = {time, clock, *roles.get("symbol", ())[:1], *(v.name for v in values.values())}
+        for name, position in others.items():
+            sheet.others[name] = position in used
+            wanted = position not in used if fields is None else name in fields
+            if wanted and name not in (*FIELDS, "member", "time", "symbol"):
+                values[OTHER + name] = numbers.read_any(position)
+        bars = pd.DataFrame({"time": stamps, **values}, copy=False)
         if len(groups) > 1:
             # Before its listing and on its holidays, a symbol of a wide table has no bar to miss.
             bars = bars.assign(symbol=symbol).dropna(subset="close")
@@ -120,7 +139,7 @@ def _read_block(sheet: Sheet, columns: Mapping[str, str | int | None]) -> pd.Dat
 
 def _refuse_other_dates(sheet: Sheet, time: int, groups: dict[str, Roles]) -> None:
     """A column of dates between two symbols' prices belongs to the second."""
-    used = [p for group in groups.values() for found in group.values() for p in found]
+    used = [p for g in groups.values() for role in g.keys() & _VALUES for p in g[role]]
     for other in range(min(used), max(used)):
         if header.holds_dates(sheet, other):
             differs = sheet.body[other].astype("str") != sheet.body[time].astype("str")
@@ -178,7 +197,9 @@ def _read_fields(sheet: Sheet, roles: Roles, numbers: NumberReader) -> dict[str,
         if role == "volume" and role in roles:
             fields[role] = _best_volume([numbers.read(p) for p in roles[role]], fields.get("close"))
         elif role in roles:
-            fields[role] = numbers.read(roles[role][0])
+            fields[role] = (numbers.read_flags if role == "member" else numbers.read)(
+                roles[role][0]
+            )
         if role in _PRICES and len(found := roles.get(role, [])) > 1:
             twins = same_name(sheet.names[found[0]], sheet.names[found[1]])
             if twins and not numbers.read(found[1]).equals(fields[role]):
@@ -193,9 +214,9 @@ def _read_fields(sheet: Sheet, roles: Roles, numbers: NumberReader) -> dict[str,
             fields["volume"] = fields.pop("adj_volume")
         # Beside an adjusted close alone, raw opens would show false gaps.
         kept = {"close": fields.pop("adj_close")}
-        if fields.keys() - {"volume"}:
+        if fields.keys() & _PRICES:
             sheet.notes.append(f"{sheet.name}: only an adjusted close, so no open, high or low")
-        return kept | {role: fields[role] for role in fields.keys() & {"volume"}}
+        return kept | {role: fields[role] for role in fields.keys() & {"volume", "member"}}
     return fields
 
 
@@ -260,7 +281,7 @@ def _lone_closes(
     if not closes or len(set(quotes) - own) > 1:  # a bid and an ask that move as one
         closes = quotes[:1]
     fields = {role for role in _VALUES if set(roles.get(role, ())) - set(closes)}
-    if len(closes) == 1 and fields <= {"volume"}:
+    if len(closes) == 1 and fields <= {"volume", "member"}:
         return {"": roles | {"close": closes}}
     if fields or "symbol" in roles or not closes:
         return {"": roles}
@@ -280,6 +301,6 @@ def _group(parts: Mapping[int, tuple[str, str]]) -> dict[str, Roles]:
     """Gather (field, owner) columns by owner, keeping the owners that have a close."""
     groups: dict[str, Roles] = {}
     for position, (field, owner) in parts.items():
-        for role in find_roles([field]).keys() & set(_VALUES):
+        for role in find_roles([field]).keys() & set(_VALUES) or [OTHER + field]:
             groups.setdefault(owner, {}).setdefault(role, []).append(position)
     return {owner: g for owner, g in groups.items() if owner and g.keys() & {"close", "adj_close"}}

@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from functools import cache, lru_cache
 from itertools import takewhile
 
-from quantsel.panel import PRICE_COLUMNS
-
+PRICE_COLUMNS = ("open", "high", "low", "close")
 FIELDS = (*PRICE_COLUMNS, "volume")
+OTHER = "field:"  # marks a kept column while loading, so that no name of its can clash
 Roles = dict[str, list[int]]  # the positions of the columns that could play each, best first
 
 # Within a role the names run from the most trusted to the least: "close" beats "last".
@@ -52,6 +52,8 @@ _SYNONYMS = {
         stuecke quantidade volumi wolumen wol hacim hac объем volym volum volyymi kl khoiluong
         ογκος 成交量 总手 交易量 成交股數 出来高 거래량 الحجم נפח ปริมาณ qty acvoluns
         tickvol tickvolume""",
+    "member": """member ismember indexmember isindexmember inuniverse isinuniverse inindex
+        isinindex constituent isconstituent membership 成分股 是否成分股""",
 }
 _DATE_PARTS = (
     "year yr yyyy jahr annee ano anno 年", "month mon mo mm monat mois mes mese 月",

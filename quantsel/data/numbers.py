@@ -4,7 +4,7 @@ from functools import cached_property
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
+from pandas.api.types import is_bool_dtype, is_numeric_dtype
 
 from quantsel.data.cells import MISSING
 from quantsel.data.sheet import Sheet
@@ -25,6 +25,10 @@ _CURRENCY = (
 )
 _PLAIN = r"[-+]?([0-9]+\.?[0-9]*|\.[0-9]+)([eE][-+]?[0-9]+)?|[-+]?(?i:inf|infinity)"
 _GROUPED = r"[-+]?[1-9][0-9]{0,2}([, ][0-9]{2,3})*[, ][0-9]{3}(\.[0-9]*)?"  # pairs too, for lakhs
+_MOST_RANGES = 20
+_FLAGS = dict.fromkeys(("true", "t", "yes", "y", "1", "1.0", "是"), True) | dict.fromkeys(
+    ("false", "f", "no", "n", "0", "0.0", "否", ""), False
+)
 _EITHER_WAY = r"[-+]?[1-9][0-9]{0,2}[.,][0-9]{3}"
 
 
@@ -123,6 +127,38 @@ class NumberReader:
             spelling.cells, ~spelling.fits[mark], f"is not a number with the decimal mark {mark!r}"
         )
         return spelling.values(mark).reindex(cells.index, fill_value=np.nan)
+
+    def read_flags(self, position: int) -> pd.Series:
+        """A column of yes and no, in which a blank means no."""
+        cells = self.sheet.body[position]
+        if cells.dtype == bool:
+            return cells
+        flags = text_of(cells).fillna("").str.lower().str.replace(",", ".").map(_FLAGS)
+        self.sheet.refuse(cells, flags.isna(), "is not true or false, 1 or 0, yes or no")
+        return flags.astype(bool)
+
+    def read_any(self, position: int) -> pd.Series:
+        """Numbers as floats, true and false as bools, and other text as categories."""
+        cells = self.sheet.body[position]
+        if is_bool_dtype(cells):
+            return cells.astype(float if cells.hasnans else bool)
+        if cells.dtype == "category":
+            return cells
+        if self._few_words(cells) or not self.holds_numbers(position):
+            texts = text_of(cells).astype("category")
+            if not texts.cat.categories.str.lower().isin(["true", "false"]).all():
+                return texts
+            truths = texts.astype("str").str.lower().map({"true": 1.0, "false": 0.0})
+            return truths.astype(float if truths.hasnans else bool)
+        return self.read(position)
+
+    @staticmethod
+    def _few_words(cells: pd.Series) -> bool:
+        """Text with no digit, or ranges such as 50-100, which are spelt like prices in 32nds."""
+        if cells.dtype != "str" or (distinct := text_of(pd.Series(cells.unique())).dropna()).empty:
+            return False
+        ranges = len(distinct) <= _MOST_RANGES and distinct.str.fullmatch(r"\d+-\d+").mean() > 0.5
+        return bool(ranges or not distinct.str.contains(r"\d").any())
 
     def _refuse_fractions(self, spelling: _Spelling) -> None:
         """Vendors disagree on their last digit: 110-165 has 16.5 or 16.625 thirty-seconds."""

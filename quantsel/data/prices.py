@@ -2,19 +2,29 @@
 
 import datetime as dt
 import os
+import zlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
+from pandas.api.types import is_numeric_dtype
 
 from quantsel.data import checks
-from quantsel.data.files import frame_sheet, name_files, price_files, read_sheet
+from quantsel.data.files import name_files, open_sheet, price_files
 from quantsel.data.layouts import read_bars
-from quantsel.data.names import FIELDS, fold
+from quantsel.data.members import in_spells, read_spells
+from quantsel.data.names import FIELDS, OTHER, fold
 from quantsel.data.sessions import shared_dates, sure_eve, trading_dates
-from quantsel.data.sheet import DateOrder, DecimalMark, Dialect, NoPricesError, require_choice
+from quantsel.data.sheet import (
+    DateOrder,
+    DecimalMark,
+    Dialect,
+    NoPricesError,
+    Sheet,
+    require_choice,
+)
 from quantsel.errors import ConfigError, DataError, unknown
 from quantsel.progress import step
 
@@ -26,6 +36,8 @@ def load_prices(
     symbols: str | list[str] | None = None,
     start: dt.date | str | None = None,
     end: dt.date | str | None = None,
+    fields: str | list[str] | None = None,
+    members: str | Path | pd.DataFrame | None = None,
     columns: dict[str, str | int | None] | None = None,
     date_order: DateOrder | None = None,
     date_format: str | None = None,
@@ -52,9 +64,13 @@ def load_prices(
         First date to keep.
     end
         Last date to keep, inclusive.
+    fields
+        Other columns to keep, or "all": numbers as floats and text as categories.
+    members
+        A file or frame of symbol, start and end: the dates, inclusive, of each spell in an index.
     columns
         Column name, or position from 0, for any of time, clock, year, month, day, symbol, open,
-        high, low, close, adj_close, volume and adj_volume. None leaves one out.
+        high, low, close, adj_close, volume, adj_volume and member. None leaves one out.
     date_order
         Order of day, month and year, for dates like 01/02/2024.
     date_format
@@ -76,15 +92,28 @@ def load_prices(
 
     Returns
     -------
-    Those of open, high, low, close and volume that the source has, oldest first, indexed by time,
-    or by (time, symbol) for several symbols. `attrs["notes"]` lists what was dropped or looks odd.
+    pandas.DataFrame
+        Those of open, high, low, close, volume and member that the source has, and then `fields`.
+        Rows run oldest first, indexed by time, or by (time, symbol) for several symbols.
+        `attrs["notes"]` lists what was dropped or looks odd.
+
+    Examples
+    --------
+    >>> table = pd.DataFrame({"Date": ["2024-01-31"], "Last": ["$1,200.5"], "P/E": [21]})
+    >>> load_prices(table, fields=["P/E"]).iloc[0].to_dict()
+    {'close': 1200.5, 'P/E': 21.0}
     """
     require_choice("duplicates", duplicates, "error", "first", "last")
     require_choice("bad_bars", bad_bars, "error", "drop")
     dialect = Dialect(date_order, date_format, decimal, separator, encoding, sheet, timezone)
     first, stop = time_range(start, end)
     wanted = [symbols] if isinstance(symbols, str) else [str(name) for name in symbols or ()]
+    asked = None if fields == "all" else [fields] if isinstance(fields, str) else fields or []
+    as_it_is = not (wanted or columns or first or stop) and members is None
+    if as_it_is and _is_loaded(source, asked):
+        return source.copy(deep=False)
     parts = _parts(source)
+    present: dict[str, bool] = {}
     if wanted and set(wanted) <= parts.keys():
         parts = {name: parts[name] for name in wanted}
     notes: list[str] = []
@@ -92,7 +121,12 @@ def load_prices(
     with step("Reading prices", len(parts)) as advance:
         for name, part in parts.items():
             try:
-                frames.append(_read_part(name, part, dialect, columns or {}, notes))
+                if isinstance(part, pd.Series):
+                    part = part.to_frame("close")
+                table = open_sheet(part, name or "the frame", dialect)
+                frames.append(_with_symbol(read_bars(table, columns or {}, asked), name, table))
+                notes += table.notes
+                present |= table.others
             except NoPricesError as error:
                 # A folder or glob sweeps up other files too; one that was asked for must load.
                 if not isinstance(source, str | os.PathLike) or len(parts) == 1 or name in wanted:
@@ -101,8 +135,16 @@ def load_prices(
             advance()
     if not frames:
         raise DataError(f"no file in {source} holds prices; {notes[0]}")
+    for name in asked or ():
+        if name not in present and name not in frames[0]:
+            raise DataError(unknown("field", name, present))
     frame = frames[0] if len(frames) == 1 else pd.concat(frames)
     _date_daily_bars(frame, notes)
+    if members is not None:
+        spells = read_spells(members, Dialect(date_order, encoding=encoding))
+        frame["member"] = in_spells(spells, frame, notes)
+    elif "member" in frame and (lacking := frame["member"].isna()).any():
+        raise DataError(f"{frame['symbol'][lacking].iloc[0]} has no member column, unlike others")
     bars = checks.Bars(_select(frame, wanted, first, stop), notes)
     origin = bars.frame["origin"].iloc[0].rpartition(",")[0]
     bars.drop(np.isnan(bars["close"]), "rows without a close dropped")
@@ -162,19 +204,7 @@ def _from_vectorbt(data: Any, part: pd.DataFrame | pd.Series) -> pd.DataFrame | 
     return part
 
 
-def _read_part(
-    name: str, part: Any, dialect: Dialect, columns: Mapping[str, Any], notes: list[str]
-) -> pd.DataFrame:
-    if isinstance(part, pd.Series):
-        part = part.to_frame("close")
-    if isinstance(part, pd.DataFrame):
-        sheet = frame_sheet(part, name or "the frame", dialect)
-    elif isinstance(part, str | os.PathLike):
-        sheet = read_sheet(Path(part).expanduser(), dialect)
-    else:
-        raise DataError(f"{name}: cannot load prices from {type(part).__name__}")
-    bars = read_bars(sheet, columns)
-    notes += sheet.notes
+def _with_symbol(bars: pd.DataFrame, name: str, sheet: Sheet) -> pd.DataFrame:
     codes = np.zeros(len(bars), "int8")
     bars["origin"] = pd.Categorical.from_codes(codes, [f"{sheet.name}, {sheet.row_word}"])
     if "symbol" not in bars:
@@ -265,6 +295,40 @@ def _as_prices(bars: checks.Bars) -> pd.DataFrame:
         index = pd.MultiIndex(
             [times, symbols.categories], [steps, symbols.codes], names=["time", "symbol"]
         )
-    prices = frame.filter(FIELDS).set_axis(index).copy()  # Arrow lends its memory read-only
-    prices.attrs = {"notes": tuple(dict.fromkeys(bars.notes))}
+    prices = frame.filter([*FIELDS, "member"]).copy()  # Arrow lends its memory read-only
+    others = {name.removeprefix(OTHER): frame[name] for name in frame if name.startswith(OTHER)}
+    for name, values in others.items():
+        others[name] = values.astype(float if is_numeric_dtype(values) else "category")
+    prices = pd.concat([prices, *(values.rename(n) for n, values in others.items())], axis=1)
+    prices.index = index
+    prices.attrs = {
+        "notes": tuple(dict.fromkeys(bars.notes)),
+        "fields": tuple(others),
+        "checksum": _checksum(prices),
+    }
     return prices
+
+
+def _checksum(prices: pd.DataFrame) -> int:
+    """Of the index and the bars. `attrs` survive an edit, so they alone prove nothing."""
+    index = prices.index
+    keys = [index.levels[0], *index.codes] if isinstance(index, pd.MultiIndex) else [index]
+    checksum = zlib.crc32(repr((index.names, [key.dtype for key in keys])).encode())
+    for values in (*keys, *(prices[field] for field in FIELDS if field in prices)):
+        checksum = zlib.crc32(np.ascontiguousarray(values).tobytes(), checksum)
+    return checksum
+
+
+def _is_loaded(source: Any, fields: Sequence[str] | None) -> bool:
+    """Whether `source` is just what loading it with these fields would give."""
+    if not isinstance(source, pd.DataFrame) or "checksum" not in source.attrs:
+        return False
+    kept = list(source.attrs["fields"])
+    bars = [name for name in (*FIELDS, "member") if name in source]
+    return (
+        (fields is None or set(fields) == set(kept))
+        and list(source.columns) == bars + kept
+        and all(source[name].dtype in (float, "category") for name in kept)
+        and ("member" not in source or source["member"].dtype == bool)
+        and source.attrs["checksum"] == _checksum(source)
+    )

@@ -1,6 +1,5 @@
 """Real daily bars that need no network."""
 
-from importlib.util import find_spec
 from pathlib import Path
 from typing import Literal
 
@@ -14,17 +13,24 @@ _SAMPLES = {"nasdaq": ["nasdaq"], "sp500": ["sp500"], "indices": ["nasdaq", "sp5
 
 
 def sample_prices(name: Sample = "nasdaq") -> pd.DataFrame:
-    """Daily index bars for 1999-2018, from the files that the `arch` package ships.
+    """Daily index bars for 1999-2018, which come from the `arch` package.
 
     Parameters
     ----------
     name
         "nasdaq", "sp500", or "indices" for both as a panel.
+
+    Returns
+    -------
+    pandas.DataFrame
+        Bars as `load_prices` gives them.
+
+    Examples
+    --------
+    >>> sample_prices().shape
+    (5031, 5)
     """
     if name not in _SAMPLES:
         raise ConfigError(unknown("sample", name, _SAMPLES))
-    # Importing arch takes a second; finding its folder does not.
-    spec = find_spec("arch")
-    assert spec is not None
-    folder = Path(str(spec.origin)).parent / "data"
-    return load_prices({key.upper(): folder / key / f"{key}.csv.gz" for key in _SAMPLES[name]})
+    folder = Path(__file__).with_name("samples")
+    return load_prices({key.upper(): folder / f"{key}.csv.gz" for key in _SAMPLES[name]})

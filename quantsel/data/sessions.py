@@ -8,8 +8,6 @@ eve.
 import numpy as np
 import pandas as pd
 
-from quantsel.panel import is_panel, times_of
-
 ANY_EVE = 11  # New Zealand's midnight in UTC
 # Markets that trade from Sunday to Thursday, as in the Gulf, have closed by these hours.
 _SURE_EVE_IN_UTC, _SURE_EVE_ON_ANY_CLOCK = 15, 19
@@ -46,10 +44,10 @@ def trading_dates(times: pd.Index, symbols: pd.Index, eve: int | np.ndarray) -> 
 
 def on_trading_dates(table: pd.DataFrame, eve: int) -> pd.DataFrame:
     """The same for a table indexed by time or by (time, symbol)."""
-    if not is_panel(table.index):
+    if table.index.nlevels == 1:
         return table.set_axis(trading_dates(table.index, pd.Index([0]).repeat(len(table)), eve))
     symbols = table.index.get_level_values(1)
-    dates = trading_dates(times_of(table.index), symbols, eve)
+    dates = trading_dates(table.index.get_level_values(0), symbols, eve)
     return table.set_axis(pd.MultiIndex.from_arrays([dates, symbols]))
 
 

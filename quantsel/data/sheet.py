@@ -66,6 +66,8 @@ class Sheet:
     utc: bool = False  # whether its stamps were instants, now given in UTC
     notes: list[str] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
+    others: dict[str, bool] = field(default_factory=dict)  # whether each column got a role
+    kept: list[str] = field(default_factory=list)  # columns that an earlier load kept as fields
 
     def place(self, line: object) -> str:
         return f"{self.name}, {self.row_word} {line}"

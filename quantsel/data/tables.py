@@ -3,15 +3,13 @@
 import os
 import re
 from collections import Counter
-from pathlib import Path
 
 import numpy as np
 import pandas as pd
-from pandas.api.types import is_bool_dtype
 
 from quantsel.data import header
 from quantsel.data.days import read_days
-from quantsel.data.files import frame_sheet, read_sheet
+from quantsel.data.files import open_sheet
 from quantsel.data.names import find_roles, fold
 from quantsel.data.numbers import NumberReader, text_of
 from quantsel.data.sessions import on_trading_dates, sure_eve
@@ -20,7 +18,6 @@ from quantsel.errors import DataError
 
 # Narrower than for prices: in a feature table "code", "name" or "asset" may well be a feature.
 _SYMBOL_NAMES = {"symbol", "ticker", "tic", "sym", "tscode", "instrument", "permno", "isin", "ric"}
-_MOST_RANGES = 20
 _PANDAS_INDEX = re.compile(r"(Unnamed: \d+|__index_level_\d+__)?")
 
 
@@ -69,10 +66,7 @@ def read_table(
     known to be in UTC.
     """
     dialect = Dialect(date_order, date_format, decimal, separator, encoding, sheet, timezone)
-    if isinstance(path, pd.DataFrame):
-        source = frame_sheet(path, "the table", dialect)
-    else:
-        source = read_sheet(Path(path).expanduser(), dialect)
+    source = open_sheet(path, "the table", dialect)
     header.take_names(source, prices=False)
     source.names = source.names or [str(position) for position in source.body.columns]
     if repeated := [name for name, count in Counter(source.names).items() if name and count > 1]:
@@ -95,7 +89,7 @@ def read_table(
     kept = [p for p in source.body.columns if p not in (time, clock, symbol)]
     table = pd.DataFrame(
         {
-            source.names[p] or f"column {p}": _values(source, p, numbers)
+            source.names[p] or f"column {p}": numbers.read_any(p)
             for p in kept
             if not _is_filler(source, p)
         },
@@ -173,24 +167,3 @@ def _is_filler(sheet: Sheet, position: int) -> bool:
         return False
     leading = all(_PANDAS_INDEX.fullmatch(name) for name in sheet.names[:position])
     return leading or bool(text_of(sheet.body[position]).isna().all())
-
-
-def _holds_ranges(cells: pd.Series) -> bool:
-    """Categories such as 50-100 are spelt like prices in 32nds, but there are few of them."""
-    dashed = cells.dtype == "str" and cells.str.fullmatch(r"\d+-\d+").mean() > 0.5
-    return bool(dashed and cells.nunique() <= _MOST_RANGES)
-
-
-def _values(sheet: Sheet, position: int, numbers: NumberReader) -> pd.Series:
-    cells = sheet.body[position]
-    if is_bool_dtype(cells):
-        return cells.astype(float if cells.hasnans else bool)
-    if cells.dtype == "category":
-        return cells
-    if numbers.holds_numbers(position) and not _holds_ranges(cells):
-        return numbers.read(position)
-    texts = text_of(cells)
-    truths = texts.str.lower().map({"true": 1.0, "false": 0.0})
-    if truths.count() == texts.count():
-        return truths.astype(float if truths.hasnans else bool)
-    return texts.astype("category")

@@ -2,9 +2,12 @@
 
 import datetime as dt
 import os
+import random
 import tempfile
 import warnings
+from contextlib import suppress
 from pathlib import Path
+from time import sleep
 from typing import Any, Literal, get_args
 from urllib.parse import quote
 
@@ -134,32 +137,30 @@ def _no_bars(ticker: str, interval: str) -> str:
 def _request(
     ticker: str, first: pd.Timestamp, stop: pd.Timestamp | None, interval: str
 ) -> tuple[pd.DataFrame, Any]:
-    import tenacity
     import yfinance
-    from yfinance import exceptions
 
     # `yfinance.download` answers every failure with an empty frame; `history` can raise.
-    @tenacity.retry(
-        retry=tenacity.retry_if_exception_type(exceptions.YFRateLimitError),
-        wait=tenacity.wait_exponential(multiplier=2) + tenacity.wait_random(0, 1),
-        stop=tenacity.stop_after_attempt(_ATTEMPTS),
-        reraise=True,
-    )
-    def ask() -> tuple[pd.DataFrame, Any]:
-        client = yfinance.Ticker(ticker)
-        bars = client.history(start=first, end=stop, interval=interval, auto_adjust=False)
-        return bars, client.history_metadata
-
-    # yfinance remembers replies, failures included, for as long as the process lives.
-    yfinance.data.YfData.cache_get.cache_clear()
     hidden, yfinance.config.debug.hide_exceptions = yfinance.config.debug.hide_exceptions, False
     try:
         with warnings.catch_warnings(action="ignore", category=DeprecationWarning):
-            return ask()
+            for attempt in range(1, _ATTEMPTS):
+                with suppress(yfinance.exceptions.YFRateLimitError):
+                    return _ask(yfinance.Ticker(ticker), first, stop, interval)
+                sleep(2**attempt + random.random())
+            return _ask(yfinance.Ticker(ticker), first, stop, interval)
     except Exception as error:
         raise DataError(_explain(error, ticker, interval)) from error
     finally:
         yfinance.config.debug.hide_exceptions = hidden
+
+
+def _ask(client: Any, first: Any, stop: Any, interval: str) -> tuple[pd.DataFrame, Any]:
+    # yfinance remembers replies by their arguments, failures included, so each timeout differs.
+    timeout = 10 + random.SystemRandom().random()
+    bars = client.history(
+        start=first, end=stop, interval=interval, auto_adjust=False, timeout=timeout
+    )
+    return bars, client.history_metadata
 
 
 def _explain(error: Exception, ticker: str, interval: str) -> str:

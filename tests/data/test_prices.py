@@ -156,11 +156,10 @@ def test_oddities_are_reported(bars, make_bars):
     assert "at or below zero" in notes(negative)
 
 
-def test_samples_equal_the_arch_package():
-    from arch.data import nasdaq
-
-    np.testing.assert_allclose(sample_prices(), nasdaq.load().drop(columns="Adj Close"))
-    assert sample_prices().index.equals(nasdaq.load().index)
+def test_samples():
+    nasdaq = sample_prices()
+    assert list(nasdaq.index[[0, -1]].astype(str)) == ["1999-01-04", "2018-12-31"]
+    assert nasdaq.loc["2000-03-10", "close"] == pytest.approx(5048.62)  # the dot-com peak
     assert_frame_equal(sample_prices("indices").xs("SP500", level="symbol"), sample_prices("sp500"))
     assert "copy the previous close" in notes(sample_prices("sp500"))
     assert "copy the previous close" not in notes(sample_prices("nasdaq"))

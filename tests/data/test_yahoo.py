@@ -94,7 +94,7 @@ def server(monkeypatch, tmp_path):
     forgetful = SimpleNamespace(lookup=lambda key: None, store=lambda key, value: None)
     monkeypatch.setattr(cache, "get_tz_cache", lambda: forgetful)
     monkeypatch.setattr(cache, "get_cookie_cache", lambda: forgetful)
-    monkeypatch.setattr("tenacity.nap.time.sleep", fake.waits.append)
+    monkeypatch.setattr(yahoo, "sleep", fake.waits.append)
     monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / name)
     monkeypatch.setattr(yahoo, "_now", lambda: fake.now.tz_convert("UTC"))
     yield fake
