@@ -13,20 +13,12 @@ from annotated_types import Ge, Gt
 
 from quantsel.errors import ConfigError, DataError, LookAheadError, PluginError, unknown
 from quantsel.labels import outcomes
+from quantsel.labels.kinds import KINDS, Kind, label_kind
 from quantsel.labels.outcomes import Holding
 from quantsel.lookahead import find_leaks
-from quantsel.panel import (
-    check_prices,
-    is_panel,
-    per_symbol,
-    require_positive,
-    row_name,
-    shift_rows,
-    times_of,
-)
+from quantsel.panel import Panel, require_positive, row_name
 from quantsel.plugins import blame, load_plugin
 
-KINDS = ("direction", "return", "volatility", "triple_barrier", "excess_return")
 _ENTRIES = ("next_open", "close")
 
 
@@ -36,22 +28,20 @@ class Labels:
 
     values: pd.Series
     end_time: pd.Series
-    kind: str
+    kind: Kind
     horizon: int
 
     @property
     def task(self) -> Literal["classification", "regression"]:
         """A user's label holds classes if its values are a few whole numbers."""
-        if self.kind in KINDS:
-            classes = self.kind in ("direction", "triple_barrier")
-        else:
+        if (classes := self.kind.classes) is None:
             distinct = self.values.dropna().unique()
             classes = len(distinct) <= 10 and bool((distinct % 1 == 0).all())
         return "classification" if classes else "regression"
 
 
 def make_labels(
-    prices: pd.DataFrame,
+    prices: pd.DataFrame | Panel,
     kind: str | Callable[..., Any] = "direction",
     horizon: int = 5,
     **options: Any,
@@ -61,7 +51,7 @@ def make_labels(
 
 
 def build_labels(
-    prices: pd.DataFrame,
+    prices: pd.DataFrame | Panel,
     kind: str | Callable[..., Any] = "direction",
     *,
     horizon: Annotated[int, Ge(1)] = 5,
@@ -91,7 +81,7 @@ def build_labels(
     benchmark
         For excess_return, a symbol of the panel or a price file. Without it, the panel's mean.
     """
-    check_prices(prices, "labels")
+    panel = Panel.of(prices, "labels")
     for name, bars, least in (("horizon", horizon, 1), ("volatility_window", volatility_window, 2)):
         if not isinstance(bars, Integral) or bars < least:
             raise ConfigError(f"{name} must be a whole number, {least} or more, not {bars!r}")
@@ -103,10 +93,10 @@ def build_labels(
         raise ConfigError(f"a benchmark is used only by excess_return labels, not by {kind!r}")
     if kind not in KINDS:
         function = kind if callable(kind) else load_plugin(kind, "label", builtins=KINDS)
-        return _user_labels(function, prices, horizon)
+        return _user_labels(function, panel, horizon)
 
-    require_positive(prices, f"{kind} labels")
-    holding = Holding(prices, int(horizon), entry == "next_open")
+    require_positive(panel.frame, f"{kind} labels")
+    holding = Holding(panel, int(horizon), entry == "next_open")
     ends = holding.closes
     match kind:
         case "direction":
@@ -119,47 +109,43 @@ def build_labels(
             values, ends = outcomes.triple_barrier(holding, barrier, volatility_window)
         case _:
             values = outcomes.forward_return(holding) - _market_return(holding, benchmark)
-    return _labels(prices.index, values, _times_at(prices.index, ends), str(kind), horizon)
+    end_times = panel.times[panel.cells[0][ends]].where(ends >= 0)
+    return _labels(panel, values, end_times, label_kind(kind), horizon)
 
 
-def _times_at(index: pd.Index, rows: np.ndarray) -> pd.Index:
-    return times_of(index)[rows].where(rows >= 0)
-
-
-def _labels(index: pd.Index, values: np.ndarray, ends: pd.Index, kind: str, horizon: int) -> Labels:
-    known = np.isfinite(values) & ends.notna()
+def _labels(panel: Panel, values: np.ndarray, ends: pd.Index, kind: Kind, horizon: int) -> Labels:
+    known = np.isfinite(values) & ends.notna() & (panel.member & ~panel.halted)[panel.cells]
     return Labels(
-        pd.Series(np.where(known, values, np.nan), index=index, name=kind),
-        pd.Series(ends.where(known), index=index, name="end_time"),
+        pd.Series(np.where(known, values, np.nan), index=panel.index, name=kind.name),
+        pd.Series(ends.where(known), index=panel.index, name="end_time"),
         kind,
         horizon,
     )
 
 
 def _market_return(holding: Holding, benchmark: str | Path | pd.DataFrame | None) -> np.ndarray:
-    prices = holding.prices
-    symbols = list(prices.index.unique(1)) if is_panel(prices.index) else []
+    symbols = list(holding.panel.symbols) if holding.panel.shape[1] > 1 else []
     if benchmark is None:
-        if len(symbols) < 2:
+        if not symbols:
             raise ConfigError("excess_return needs a benchmark, or a panel of several symbols")
         return outcomes.cross_section_return(holding)
     if isinstance(benchmark, str) and benchmark in symbols:
-        return outcomes.benchmark_return(holding, prices.xs(benchmark, level=1))
+        return outcomes.benchmark_return(holding, holding.panel.select([benchmark]))
     if isinstance(benchmark, str | Path) and not Path(benchmark).exists():
         choices = [*symbols, "the path of a price file"]
         raise ConfigError(unknown("benchmark", str(benchmark), choices))
     from quantsel.data import load_prices
 
-    bars = load_prices(benchmark)
-    if is_panel(bars.index):
+    bars = Panel.of(load_prices(benchmark))
+    if bars.shape[1] > 1:
         raise DataError("the benchmark must be a single symbol's prices")
-    require_positive(bars, "benchmark returns")
+    require_positive(bars.frame, "benchmark returns")
     return outcomes.benchmark_return(holding, bars)
 
 
-def _user_labels(function: Callable[..., Any], prices: pd.DataFrame, horizon: int) -> Labels:
-    name = getattr(function, "__name__", "label")
-    what = f"label {name!r}"
+def _user_labels(function: Callable[..., Any], panel: Panel, horizon: int) -> Labels:
+    kind = label_kind(function)
+    what = f"label {kind.name!r}"
 
     def one_symbol(bars: pd.DataFrame) -> pd.DataFrame:
         with blame(what):
@@ -167,7 +153,7 @@ def _user_labels(function: Callable[..., Any], prices: pd.DataFrame, horizon: in
             result = function(
                 bars.copy(deep=False), **({"horizon": horizon} if wants_horizon else {})
             )
-        latest = pd.Series(_times_at(bars.index, shift_rows(bars.index, horizon + 1)), bars.index)
+        latest = bars.index.to_series().shift(-horizon - 1)
         values, ends = (
             result if isinstance(result, tuple) and len(result) == 2 else (result, latest)
         )
@@ -189,13 +175,18 @@ def _user_labels(function: Callable[..., Any], prices: pd.DataFrame, horizon: in
             raise PluginError(f"{what} ends before it starts on {row_name(early.idxmax())}")
         return table
 
-    table = per_symbol(one_symbol, prices)
+    def all_symbols(prices: pd.DataFrame | Panel) -> pd.DataFrame:
+        part = Panel.of(prices)
+        table = pd.concat([one_symbol(bars) for _, bars in part.each_symbol()])
+        # The table goes symbol by symbol, and is put back in the order of the prices.
+        return table.iloc[np.argsort(part.cells[1], kind="stable").argsort()].set_axis(part.index)
+
+    table = all_symbols(panel)
     # Purging trusts the end times, so hold the function to them.
-    leaks = find_leaks(lambda p: per_symbol(one_symbol, p)["value"], prices, known_at=table["end"])
+    leaks = find_leaks(lambda p: all_symbols(p)["value"], panel.frame, known_at=table["end"])
     if leaks:
         raise LookAheadError(
             f"{what} reaches past its end time: {leaks[0].reason}; "
             "raise the horizon, or return (values, end_time)"
         )
-    kind = f"user_{name}" if name in KINDS else name
-    return _labels(prices.index, table["value"].to_numpy(), pd.Index(table["end"]), kind, horizon)
+    return _labels(panel, table["value"].to_numpy(), pd.Index(table["end"]), kind, horizon)

@@ -1,44 +1,40 @@
 """What happened to a position opened after each row."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pandas as pd
 
 from quantsel.errors import DataError
-from quantsel.panel import calendar, fill_prices, per_symbol, shift_rows, times_of
+from quantsel.panel import Panel, shift_rows
 
 _DAY = pd.Timedelta(days=1)
 _LONGEST_HOLIDAY = 11 * _DAY
 
 
-@dataclass(frozen=True)
 class Holding:
-    """For each row, the rows on which a position opens and closes (-1 if never), at `price`."""
+    """For each row, the rows on which a position opens and closes (-1 if never), at `price`.
 
-    prices: pd.DataFrame
-    horizon: int
-    next_open: bool
+    An order that meets a halted or locked bar waits for the next one that can be traded.
+    """
 
-    @property
-    def price(self) -> pd.Series:
-        return self.price_in(self.prices)
+    def __init__(self, panel: Panel, horizon: int, next_open: bool) -> None:
+        self.panel, self.horizon, self.next_open = panel, horizon, next_open
+        self.wide_price = self.price_in(panel)
+        self.price = self.wide_price[panel.cells]
+        rows = np.where(panel.tradable, panel.wide(np.arange(len(panel.index))), np.nan)
+        fills = pd.DataFrame(rows).bfill().fillna(-1).to_numpy(int)[panel.cells]
+        self.opens = _at(fills, shift_rows(panel.index, int(next_open)), -1)
+        self.closes = _at(fills, _at(shift_rows(panel.index, horizon), self.opens, -1), -1)
 
-    @property
-    def opens(self) -> np.ndarray:
-        return shift_rows(self.prices.index, int(self.next_open))
+    def price_in(self, panel: Panel) -> np.ndarray:
+        return panel.fill_price if self.next_open else panel["close"]
 
-    @property
-    def closes(self) -> np.ndarray:
-        return shift_rows(self.prices.index, self.next_open + self.horizon)
-
-    def price_in(self, prices: pd.DataFrame) -> pd.Series:
-        return (fill_prices(prices) if self.next_open else prices["close"]).astype(float)
+    def change(self, values: np.ndarray) -> np.ndarray:
+        """How much a value of each row grows while the position is held."""
+        return _at(values, self.closes) - _at(values, self.opens)
 
 
 def forward_return(holding: Holding) -> np.ndarray:
-    price = holding.price
-    return _at(price, holding.closes) / _at(price, holding.opens) - 1
+    return _at(holding.price, holding.closes) / _at(holding.price, holding.opens) - 1
 
 
 def direction(holding: Holding) -> np.ndarray:
@@ -46,18 +42,25 @@ def direction(holding: Holding) -> np.ndarray:
 
 
 def forward_volatility(holding: Holding) -> np.ndarray:
-    return _at(_trailing_volatility(holding.price, holding.horizon), holding.closes)
+    panel = holding.panel
+    squares = _squared_returns(holding.wide_price)
+    total, bars = (np.nancumsum(part, axis=0)[panel.cells] for part in (squares, panel.has_bar))
+    return np.sqrt(holding.change(total) / holding.change(bars))
 
 
 def triple_barrier(holding: Holding, width: float, window: int) -> tuple[np.ndarray, np.ndarray]:
     """Which barrier is touched first (+1, -1, or 0 for neither), and on which row."""
-    prices, price = holding.prices, holding.price.to_numpy()
+    panel, price = holding.panel, holding.price
+    prices, tradable = panel.frame, panel.tradable[panel.cells]
     close = prices["close"].to_numpy(float)
     high = np.fmax.reduce([prices.get("high", close), close, price], dtype=float)
     low = np.fmin.reduce([prices.get("low", close), close, price], dtype=float)
-    reach = width * np.sqrt(holding.horizon) * _trailing_volatility(prices["close"], window)
+    variance = pd.DataFrame(_squared_returns(panel["close"])).apply(
+        lambda squares: squares.dropna().rolling(window).mean().reindex(squares.index)
+    )
+    reach = width * np.sqrt(holding.horizon * variance.to_numpy()[panel.cells])
     entry, following = _at(price, holding.opens), shift_rows(prices.index, 1)
-    upper, lower = entry * np.exp(reach.to_numpy()), entry / np.exp(reach.to_numpy())
+    upper, lower = entry * np.exp(reach), entry / np.exp(reach)
     fills_at_open = np.zeros(len(prices), bool)
     if holding.next_open and "open" in prices:
         fills_at_open = prices["open"].notna().to_numpy()
@@ -65,14 +68,12 @@ def triple_barrier(holding: Holding, width: float, window: int) -> tuple[np.ndar
     values, ends = np.full(len(prices), np.nan), np.full(len(prices), -1)
     rows = np.flatnonzero(upper > lower)
     bar = holding.opens[rows]
-    for age in range(holding.horizon + 1):
-        if not len(rows):
-            break
-        last, at_open = age == holding.horizon, fills_at_open[bar]
+    while len(rows):
+        last, at_open = bar == holding.closes[rows], fills_at_open[bar]
         # A bar's range counts only if the position is held through it.
-        held = at_open if age == 0 else ~at_open if last else True
-        up = np.where(held, high[bar], price[bar]) >= upper[rows]
-        down = np.where(held, low[bar], price[bar]) <= lower[rows]
+        held = np.where(bar == holding.opens[rows], at_open, ~(last & at_open))
+        up = tradable[bar] & (np.where(held, high[bar], price[bar]) >= upper[rows])
+        down = tradable[bar] & (np.where(held, low[bar], price[bar]) <= lower[rows])
         # Inside one bar the order of two touches is unknown. An open beyond a barrier settles it,
         # and otherwise the close does: always picking the loss would tie the label to volatility.
         gapped = at_open & ((price[bar] >= upper[rows]) | (price[bar] <= lower[rows]))
@@ -86,35 +87,35 @@ def triple_barrier(holding: Holding, width: float, window: int) -> tuple[np.ndar
 
 
 def cross_section_return(holding: Holding) -> np.ndarray:
-    """The mean return, over each row's own holding period, of all that traded at its start.
+    """The mean return, over each row's own holding period, of the members that traded at its start.
 
     Peers are valued at their latest price, so none of their later bars enters the label.
     """
-    index = holding.prices.index
-    wide = holding.price.unstack()
-    at_start, at_end = wide.to_numpy(), wide.ffill().to_numpy()
-    places, closes = calendar(index).searchsorted(times_of(index)), holding.closes
-    periods, period_of = np.unique(
-        places[holding.opens] * len(wide) + places[closes], return_inverse=True
-    )
-    means = []
-    for chunk in np.array_split(periods, 1 + len(periods) * wide.shape[1] // 1_000_000):
-        growth = pd.DataFrame(at_end[chunk % len(wide)] / at_start[chunk // len(wide)])
+    panel, time = holding.panel, holding.panel.cells[0]
+    at_start = np.where(panel.tradable, holding.wide_price, np.nan)
+    at_end = pd.DataFrame(holding.wide_price).ffill().to_numpy()
+    spans = pd.DataFrame({"row": time, "start": time[holding.opens], "end": time[holding.closes]})
+    periods, means = spans.groupby(list(spans)), []
+    distinct = periods.size().index.to_frame().to_numpy()
+    for chunk in np.array_split(distinct, 1 + len(distinct) * panel.shape[1] // 1_000_000):
+        row, start, end = chunk.T
+        growth = pd.DataFrame(at_end[end] / at_start[start]).where(panel.member[row])
         means.append(growth.mean(axis=1).where(growth.count(axis=1) > 1) - 1)
-    return np.where(closes < 0, np.nan, np.concatenate(means)[period_of])
+    return np.concatenate(means)[periods.ngroup()]
 
 
-def benchmark_return(holding: Holding, benchmark: pd.DataFrame) -> np.ndarray:
+def benchmark_return(holding: Holding, benchmark: Panel) -> np.ndarray:
     """The benchmark's return over each row's holding period."""
-    if ("open" in benchmark) != ("open" in holding.prices) and holding.next_open:
+    if ("open" in benchmark) != ("open" in holding.panel) and holding.next_open:
         raise DataError(
             "only one of the prices and the benchmark has opens, so their returns would cover "
             "different hours; drop the opens, or set entry to 'close'"
         )
-    times, price = times_of(holding.prices.index), holding.price_in(benchmark).dropna()
+    times = holding.panel.times
+    price = pd.Series(holding.price_in(benchmark)[:, 0], benchmark.times).dropna()
     if (times.tz is None) != (price.index.tz is None):
         raise DataError("only one of the prices and the benchmark has a time zone")
-    ours, theirs = (bars.unique().diff().median() for bars in (times, price.index))
+    ours, theirs = (bars.diff().median() for bars in (times, price.index))
     if ours >= _DAY:  # Vendors stamp the same day's bar at midnight, at its open or at its close.
         times, price = times.normalize(), price.set_axis(price.index.normalize())
     latest = price.index.searchsorted(times, side="right") - 1
@@ -125,18 +126,15 @@ def benchmark_return(holding: Holding, benchmark: pd.DataFrame) -> np.ndarray:
         raise DataError(
             "the benchmark needs bars of the same length, stamps and period as the prices"
         )
-    level = _at(price, np.where(covered, latest, -1))
+    level = _at(price.to_numpy(), np.where(covered, latest, -1))[holding.panel.cells[0]]
     return _at(level, holding.closes) / _at(level, holding.opens) - 1
 
 
-def _at(values: pd.Series | np.ndarray, rows: np.ndarray) -> np.ndarray:
-    return np.where(rows < 0, np.nan, np.asarray(values, float)[rows])
+def _at(values: np.ndarray, rows: np.ndarray, missing: float = np.nan) -> np.ndarray:
+    return np.where(rows < 0, missing, values[rows])
 
 
-def _trailing_volatility(price: pd.Series, window: int) -> pd.Series:
-    def measure(bars: pd.DataFrame) -> pd.Series:
-        # Returns span a missing price, so that one gap costs one row.
-        squares = np.log(bars["price"].dropna()).diff() ** 2
-        return np.sqrt(squares.rolling(window).mean()).reindex(bars.index)
-
-    return per_symbol(measure, price.astype(float).to_frame("price"))
+def _squared_returns(price: np.ndarray) -> np.ndarray:
+    """Of a time x symbol array. A return spans the times at which its symbol has no bar."""
+    logs = pd.DataFrame(np.log(price))
+    return (logs - logs.ffill().shift()).to_numpy() ** 2

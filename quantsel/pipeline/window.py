@@ -9,7 +9,7 @@ import pandas as pd
 
 from quantsel.errors import DataError
 from quantsel.jobs import Executor
-from quantsel.labels import Labels, uniqueness_weights
+from quantsel.labels import Kind, Labels, uniqueness_weights
 from quantsel.optimization import SearchResult, optimize
 from quantsel.optimization.scoring import Map
 from quantsel.panel import row_name, times_of
@@ -53,7 +53,7 @@ class _Past:
     y: pd.Series
     ends: pd.Series
     sample_weight: pd.Series | None
-    kind: str
+    kind: Kind
     horizon: int
 
 
@@ -122,7 +122,7 @@ def _past(table: Table, rows: pd.Index, recipe: Recipe) -> _Past:
     if len(rows) < MIN_ROWS:
         raise DataError(f"too few rows: {period} are under the {MIN_ROWS} that a run needs")
     if y.min() == y.max():
-        raise DataError(f"the {labels.kind} label is constant ({y.min():g}) on {period}")
+        raise DataError(f"the {labels.kind.name} label is constant ({y.min():g}) on {period}")
     # A column may exist only because of later bars, as when volume starts in the test period.
     varies = X.max() > X.min()
     if not varies.any():
@@ -163,7 +163,7 @@ def _tune(
         "sample_weight": past.sample_weight,
         "seed": recipe.seed,
     }
-    if past.kind == "volatility":  # a short window or fold may never meet a weekend
+    if past.kind.forecast == "volatility":  # a short window or fold may never meet a weekend
         shared["per_year"] = bars_per_year(past.prices.index, since=times_of(X.index)[0])
     if recipe.search is None:
         search = SearchResult.skipped(recipe.strategy.defaults)

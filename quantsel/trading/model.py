@@ -17,6 +17,7 @@ import numpy as np
 import pandas as pd
 
 from quantsel.errors import DataError, QuantselError
+from quantsel.labels import Kind, label_kind
 from quantsel.progress import step
 from quantsel.splits import Split, purged_folds
 from quantsel.trading.calendar import bars_per_year
@@ -108,7 +109,7 @@ def fit_model(
     y: pd.Series,
     model: Model = DEFAULT_MODEL,
     *,
-    kind: str = "direction",
+    kind: str | Kind = "direction",
     sample_weight: pd.Series | None = None,
     seed: int = 0,
     per_year: float | None = None,
@@ -133,10 +134,8 @@ def fit_model(
             raise DataError("sample weights must be given for every row, and none be negative")
         weight = weight / weight.mean()
 
-    if kind == "volatility":  # stale prices give zeros, which have no logarithm
-        target = np.log(np.maximum(target, target[target > 0].min(initial=1.0)))
-    elif kind in ("return", "excess_return"):  # one crash must not decide every split
-        target = target.clip(*np.quantile(target, [0.005, 0.995], method="nearest"))
+    kind = label_kind(kind)
+    target = kind.transform(target)
     center, spread = np.average(target, weights=weight), target.std()
     constant = target.min() == target.max()
     target = np.zeros_like(target) if constant else (target - center) / spread
@@ -148,7 +147,7 @@ def fit_model(
         if name == XGBOOST
         else Estimated.fit(name, values, target, weight, params, seed)
     )
-    if kind != "volatility":
+    if kind.forecast == "score":
         return Forecaster(learner, name, X.columns.tolist())
     # A mean of logarithms understates variance by a factor that the residuals reveal.
     variance_ratio = np.exp(2 * spread * (target - learner.predict(values))).mean()

@@ -3,8 +3,9 @@ import pandas as pd
 import pytest
 
 from quantsel.errors import ConfigError, DataError, LookAheadError, PluginError
-from quantsel.labels import KINDS, build_labels, make_labels, uniqueness_weights
+from quantsel.labels import KINDS, build_labels, label_kind, make_labels, uniqueness_weights
 from quantsel.lookahead import find_leaks
+from quantsel.panel import Panel
 from tests.markets import ragged_panel, random_bars
 
 
@@ -122,7 +123,7 @@ def test_a_users_label_from_a_file(tmp_path):
     known = labels.values.notna()
     same(labels.values[known], make_labels(prices, horizon=3, entry="close")[known])
     assert known.equals(make_labels(prices, horizon=3).notna())
-    assert (labels.kind, labels.task) == ("rise", "classification")
+    assert (labels.kind.name, labels.task) == ("rise", "classification")
 
 
 def test_a_users_label_is_held_to_its_end_time():
@@ -207,3 +208,44 @@ def test_a_users_label_may_be_an_array():
     prices = random_bars()
     y = make_labels(prices, lambda bars: np.where(bars.open.shift(-6) > bars.open.shift(-1), 1, 0))
     np.testing.assert_array_equal(y, make_labels(prices))
+
+
+def halt(prices, rows):
+    """The same prices with these rows suspended at the close before them."""
+    prices = prices.copy()
+    prices.iloc[rows] = [*[prices["close"].iloc[rows[0] - 1]] * 4, 0]
+    return prices
+
+
+def test_labels_wait_for_a_bar_that_trades():
+    prices = halt(random_bars(40), range(20, 23))
+    prices.iloc[30, :4] = 1.1 * prices["close"].iloc[29]  # locked at the upper limit
+    labels, price = build_labels(prices, "return", horizon=2), prices["open"].to_numpy()
+    for row, start, end in [(16, 17, 19), (17, 18, 23), (19, 23, 25), (27, 28, 31), (29, 31, 33)]:
+        same(labels.values.iloc[row], price[end] / price[start] - 1)
+        assert labels.end_time.iloc[row] == prices.index[end]
+    steps = np.diff(np.log(price[18:24]))
+    same(make_labels(prices, "volatility", horizon=2).iloc[17], np.sqrt(np.mean(steps**2)))
+
+
+@pytest.mark.parametrize("kind", [*KINDS[:4], lambda bars: bars["close"].shift(-1)])
+def test_a_halted_row_has_no_label_and_ends_none(kind):
+    prices = halt(random_bars(80), range(40, 44))
+    labels = build_labels(prices, kind)
+    assert labels.values.iloc[39:45].isna().tolist() == [False, *[True] * 4, False]
+    assert callable(kind) or not labels.end_time.isin(prices.index[40:44]).any()
+
+
+def test_non_members_have_no_label_and_no_share_of_the_mean():
+    prices = ragged_panel(100, symbols=8, ragged=False)
+    member = np.random.default_rng(0).random(len(prices)) < 0.8
+    plain = make_labels(prices, "return").where(member)
+    excess = make_labels(Panel.of(prices.assign(member=member)), "excess_return")
+    same(excess, plain - plain.groupby("time").transform("mean"))
+
+
+def test_a_kind_says_how_it_is_traded():
+    defaults = {kind: label_kind(kind).default_strategy(symbols=5) for kind in (*KINDS, halt)}
+    assert defaults.pop("volatility") == "volatility_target"
+    assert defaults.pop("excess_return") == "top_k"
+    assert {*defaults.values(), label_kind("excess_return").default_strategy(1)} == {"threshold"}

@@ -1,0 +1,73 @@
+"""What each kind of label means to a model and a strategy, so that no other module need ask."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from typing import Any, Literal
+
+import numpy as np
+
+
+@dataclass(frozen=True)
+class Kind:
+    """A kind of label.
+
+    Attributes
+    ----------
+    forecast
+        What a model of it gives: a score, or annualised volatility.
+    relative
+        Whether it compares symbols with each other, leaving out the market's own move.
+    classes
+        Whether its values are classes. None if only the values can tell.
+    """
+
+    name: str
+    forecast: Literal["score", "volatility"] = "score"
+    relative: bool = False
+    classes: bool | None = None
+
+    def default_strategy(self, symbols: int) -> str:
+        """The built-in strategy that trades its forecasts of this many symbols."""
+        return "top_k" if self.relative and symbols > 1 else "threshold"
+
+    def transform(self, y: np.ndarray) -> np.ndarray:
+        """Known labels, on the scale on which a model learns them by least squares."""
+        return y
+
+
+class Return(Kind):
+    def transform(self, y: np.ndarray) -> np.ndarray:
+        # One crash must not decide every split.
+        return y.clip(*np.quantile(y, [0.005, 0.995], method="nearest"))
+
+
+class Volatility(Kind):
+    def default_strategy(self, symbols: int) -> str:
+        return "volatility_target"
+
+    def transform(self, y: np.ndarray) -> np.ndarray:
+        # Stale prices give zeros, which have no logarithm.
+        return np.log(np.maximum(y, y[y > 0].min(initial=1.0)))
+
+
+_BUILTIN = {
+    kind.name: kind
+    for kind in (
+        Kind("direction", classes=True),
+        Return("return", classes=False),
+        Volatility("volatility", forecast="volatility", classes=False),
+        Kind("triple_barrier", classes=True),
+        Return("excess_return", relative=True, classes=False),
+    )
+}
+KINDS = tuple(_BUILTIN)
+
+
+def label_kind(kind: str | Kind | Callable[..., Any]) -> Kind:
+    """The kind of a built-in label's name. Any other name, or a function, is a user's label."""
+    if isinstance(kind, str):
+        return _BUILTIN.get(kind, Kind(kind))
+    if isinstance(kind, Kind):
+        return kind
+    name = getattr(kind, "__name__", "label")
+    return Kind(f"user_{name}" if name in KINDS else name)
