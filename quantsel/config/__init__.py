@@ -1,6 +1,6 @@
-"""A run's settings. Each section is the typed parameters of one stage."""
+"""A run's settings. Each section is the options of one stage."""
 
 from quantsel.config.loading import load_config
-from quantsel.config.sections import Config
+from quantsel.config.root import Config
 
 __all__ = ["Config", "load_config"]

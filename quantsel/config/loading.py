@@ -1,19 +1,17 @@
-"""Read a config from YAML or a dict, apply overrides, and word what is wrong in one line."""
+"""Read a config from YAML or a dict, and apply overrides."""
 
-import reprlib
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 from pydantic import ValidationError
-from pydantic_core import ErrorDetails
 
-from quantsel.config.derive import S, Section
-from quantsel.config.sections import Config
+from quantsel.config.root import Config
 from quantsel.errors import ConfigError
+from quantsel.options import Options, explain
 from quantsel.yaml_files import parse_yaml, read_yaml
 
-_PYTHON_ONLY = ("is_instance_of", "callable_type", "path_type", "sequence_str")
+S = TypeVar("S", bound=Options)
 
 
 def load_config(
@@ -38,7 +36,7 @@ def load_config(
         settings = dict(source)
     else:
         raise ConfigError(f"a config is a YAML file or a dict, not {type(source).__name__}")
-    config = checked(Config, settings, overrides, place)
+    config = load_options(Config, settings, overrides, place)
     typed = [_parse_override(override)[0] for override in overrides]
 
     def base(*keys: str) -> Path:
@@ -48,7 +46,7 @@ def load_config(
     return config.anchored(base)
 
 
-def checked(
+def load_options(
     section: type[S], settings: dict[str, Any], overrides: Sequence[str] = (), place: str = ""
 ) -> S:
     """Apply key=value overrides to `settings`, and validate them as `section`."""
@@ -57,7 +55,7 @@ def checked(
     try:
         return section.model_validate(settings)
     except ValidationError as error:
-        raise ConfigError(place + _explain(error, settings)) from None
+        raise ConfigError(f"{place}{explain(error, settings)}") from None
 
 
 def _parse_override(override: str) -> tuple[list[str], Any]:
@@ -74,42 +72,5 @@ def _with_setting(settings: Any, keys: list[str], value: Any) -> Any:
     if not keys:
         return value
     if not isinstance(settings, Mapping):
-        settings = settings.options() if isinstance(settings, Section) else {}
+        settings = settings.options() if isinstance(settings, Options) else {}
     return {**settings, keys[0]: _with_setting(settings.get(keys[0]), keys[1:], value)}
-
-
-def _explain(failure: ValidationError, settings: dict[str, Any]) -> str:
-    """The first fault. A union reports one for each member, of which the deepest says most."""
-    faults = [(_keys_to(fault, settings), fault) for fault in failure.errors()]
-    first = faults[0][0]
-    keys = max((keys for keys, _ in faults if keys[: len(first)] == first), key=len)
-    here = [fault for at, fault in faults if at == keys]
-    place = f"{'.'.join(map(str, keys))}: " if keys else ""
-    for fault in here:
-        if fault["type"] == "value_error":
-            return f"{place}{fault['ctx']['error']}"
-        if fault["type"] == "missing":
-            return f"{place}this key is required"
-    wanted = dict.fromkeys(
-        "a set of 'key: value' settings"
-        if fault["type"] in ("model_type", "dict_type", "dataclass_type")
-        else fault["msg"].removeprefix("Input should be ").partition(", unable")[0]
-        for fault in here
-        if fault["type"] not in _PYTHON_ONLY
-    )
-    return (
-        f"{place}should be {' or '.join(wanted) or 'a list'}, not {reprlib.repr(here[0]['input'])}"
-    )
-
-
-def _keys_to(fault: ErrorDetails, settings: Any) -> tuple[Any, ...]:
-    """Where a fault lies in the user's terms, without the names of union members."""
-    keys = []
-    key: Any
-    for key in fault["loc"]:
-        if isinstance(settings, Mapping | list) and key in (
-            settings if isinstance(settings, Mapping) else range(len(settings))
-        ):
-            keys.append(key)
-            settings = settings[key]
-    return (*keys, fault["loc"][-1]) if fault["type"] == "missing" else tuple(keys)

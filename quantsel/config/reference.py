@@ -5,9 +5,7 @@ from typing import Any
 
 from pydantic.json_schema import GenerateJsonSchema
 
-from quantsel.config.derive import parameter_texts
-from quantsel.config.sections import Config, sections
-from quantsel.features import Outside
+from quantsel.config.root import Config, sections
 
 _INTRODUCTION = """\
 # Config reference
@@ -37,8 +35,6 @@ class _ForEditors(GenerateJsonSchema):
 def json_schema() -> dict[str, Any]:
     """A schema with which editors complete and check a config."""
     schema = Config.model_json_schema(schema_generator=_ForEditors)
-    for key, text in parameter_texts(Outside).items():
-        schema["$defs"]["Outside"]["properties"][key]["description"] = text
     for name in sections():  # the shorthands that a config may use for a whole section
         entry = schema["properties"][name]
         members = entry.pop("anyOf", None) or [{"$ref": entry.pop("$ref")}]
@@ -69,7 +65,7 @@ def _table(properties: dict[str, Any]) -> str:
             f"`{key}`",
             _worded(entry),
             f"`{json.dumps(entry['default'])}`" if "default" in entry else "required",
-            entry.get("description", "").replace("|", r"\|"),
+            entry.get("description", "").replace("\n", " ").replace("|", r"\|"),
         )
         for key, entry in properties.items()
     ]

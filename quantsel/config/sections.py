@@ -1,46 +1,83 @@
-"""The sections of a config, and the checks that span more than one key."""
+"""The sections of a config whose stage is a function. Each field is one of its keywords.
+
+A test checks that the defaults here are the function's. The other sections are the stages' own
+options: `Model`, `Terms` and `Search`.
+"""
 
 import datetime
-import os
-from collections.abc import Callable, Iterator, Mapping
-from dataclasses import fields, replace
-from functools import partial
+from collections.abc import Callable, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal, Self, get_args
+from typing import Annotated, Any, Literal, Self
 
-import numpy as np
+import pandas as pd
 from pydantic import Field, field_validator, model_validator
 
-from quantsel.config.derive import Section, defaults, derived_from, refuse_unknown
-from quantsel.data import download_prices, load_prices
 from quantsel.data.sample import Sample
-from quantsel.features import Outside, build_features
-from quantsel.jobs import executor
-from quantsel.labels import build_labels
-from quantsel.optimization import Search
-from quantsel.plugins import Kind, resolve_spec
-from quantsel.selection import BorutaShap
-from quantsel.splits import time_split, walk_forward
-from quantsel.trading import Model, Terms, load_strategy
+from quantsel.data.sheet import DateOrder
+from quantsel.data.yahoo import Interval
+from quantsel.features import Outside
+from quantsel.features.registry import Preset, Windows
+from quantsel.options import Options
 
-PLUGIN_KEYS: dict[Kind, tuple[str, str]] = {
-    "feature": ("features", "plugins"),
-    "label": ("label", "kind"),
-    "strategy": ("strategy", "name"),
-}
-PYTHON_OBJECT = "<Python object>"  # stands in for what YAML cannot hold
+_YAHOO_ONLY = ("interval", "cache_dir", "refresh")
 
 
-@derived_from(load_prices, download_prices)
-class Data(Section):
-    """Where the prices come from: `path`, `sample`, or `symbols` alone to download from Yahoo."""
-
+class _Source(Options):
     path: str | Path | list[str | Path] | dict[str, str | Path] | None = None
     """A price file, or for several symbols a folder, a glob, a list, or a file for each name."""
     sample: Sample | None = None
     """Daily index bars for 1999-2018 that need no network."""
+    symbols: str | list[str] | None = None
+    """Keep only these symbols."""
+    start: datetime.date | str | None = None
+    """First date to keep."""
+    end: datetime.date | str | None = None
+    """Last date to keep, inclusive."""
+    adjust: bool = True
+    """Scale open, high, low and close by the adjusted close, where there is one."""
 
-    @field_validator("start", "end", mode="before", check_fields=False)
+
+class Reading(Options):
+    """How a file's cells are read, whether it holds prices or another table."""
+
+    date_order: DateOrder | None = None
+    """Order of day, month and year, for dates like 01/02/2024."""
+    date_format: str | None = None
+    """A strftime pattern, for dates that are not read without one."""
+    decimal: Literal[".", ","] | None = None
+    """Decimal mark, for numbers like 1,234."""
+    separator: str | None = None
+    """Character between the fields of a text file."""
+    encoding: str = "utf-8-sig"
+    """Encoding of a text file."""
+    sheet: str | int | None = None
+    """Name, or position from 0, of the worksheet."""
+    timezone: str | None = None
+    """Zone in which to express epochs and stamps with an offset, in place of UTC."""
+
+
+class Data(Reading, _Source):
+    """Where the prices come from: `path`, `sample`, or `symbols` alone to download from Yahoo."""
+
+    fields: str | list[str] | None = None
+    """Other columns to keep, or "all": numbers as floats and text as categories."""
+    members: str | Path | pd.DataFrame | None = None
+    """A file of symbol, start and end: the dates, inclusive, of each spell in an index."""
+    columns: dict[str, str | int | None] | None = None
+    """Column name, or position from 0, for any of time, clock, year, month, day, symbol, open,
+    high, low, close, adj_close, volume, adj_volume and member. None leaves one out."""
+    duplicates: Literal["error", "first", "last"] = "error"
+    """Which row to keep when a stamp repeats with other values."""
+    bad_bars: Literal["error", "drop"] = "error"
+    """Whether an impossible bar is an error or is dropped."""
+    interval: Interval = "1d"
+    """Length of a bar."""
+    cache_dir: Path | str | None = None
+    """Folder for the Parquet cache. By default the user's cache folder."""
+    refresh: bool = False
+    """Download again, even if the cache has this request."""
+
+    @field_validator("start", "end", mode="before")
     @classmethod
     def _a_number_is_a_year(cls, given: Any) -> Any:
         return str(given) if isinstance(given, int | float | datetime.datetime) else given
@@ -51,7 +88,7 @@ class Data(Section):
             raise ValueError("give one of path, sample and symbols")
         usable = {self.source, *self.source_options()}
         for key, value in self:
-            if key not in usable and value != type(self).model_fields[key].default:
+            if key not in usable and repr(value) != repr(type(self).model_fields[key].default):
                 raise ValueError(f"{key} cannot be used with {self.source}")
         return self
 
@@ -62,203 +99,140 @@ class Data(Section):
     def source_options(self) -> dict[str, Any]:
         """The settings that this kind of source takes."""
         keys = {
-            "path": defaults(load_prices),
-            "sample": ("symbols", "start", "end"),
-            "symbols": ("symbols", *defaults(download_prices)),
+            "path": self.options("path", "sample", *_YAHOO_ONLY),
+            "sample": ("symbols", "start", "end", "members"),
+            "symbols": ("symbols", "start", "end", "adjust", *_YAHOO_ONLY),
         }
         return {key: getattr(self, key) for key in keys[self.source]}
 
 
-@derived_from(build_features)
-class Features(Section):
+class Features(Options):
     """The candidate features."""
 
-    @model_validator(mode="before")
-    @classmethod
-    def _known_outside_keys(cls, given: Any) -> Any:
-        outside = given.get("outside") if isinstance(given, Mapping) else None
-        for source in outside if isinstance(outside, list) else ():
-            if isinstance(source, Mapping):
-                refuse_unknown(source, [field.name for field in fields(Outside)], "outside key")
-        return given
+    preset: Preset | Sequence[Preset] | None = None
+    """Ready-made sets: default, small, ta, candles, calendar, all or none. Left out, it is default,
+    or none if `names` are given. A set drops what the prices cannot support."""
+    names: Sequence[str] = ()
+    """Features from the catalogue, such as rsi, or rsi_21 for one window."""
+    windows: Windows = None
+    """Windows in bars in place of the usual ones: one list for every built-in feature, or a list
+    for each name."""
+    plugins: Sequence[Any] = ()
+    """Your own features, as "file.py", "file.py:name" or an entry point; from Python also functions
+    or finished columns. One that looks ahead is refused."""
+    ranks: bool | Sequence[str] = False
+    """In a panel, add each feature's rank among the symbols, or only those of the listed
+    columns."""
+    outside: Sequence[Outside] = ()
+    """Series from elsewhere, joined as of the time at which they were known."""
+    scale_free: bool = True
+    """Give indicators that are in units of price or volume as ratios. False keeps their units."""
 
 
-@derived_from(build_labels)
-class Label(Section):
+class Label(Options):
     """What the model forecasts."""
 
+    kind: str | Callable[..., Any] = "direction"
+    """What to predict: direction, return, volatility, triple_barrier, excess_return, or your own
+    function, as "file.py:name" or an entry point."""
+    horizon: Annotated[int, Field(ge=1)] = 5
+    """How many bars the position is held."""
+    entry: Literal["next_open", "close"] = "next_open"
+    """Where the label starts: at the next bar's open (its close if it has no open), as a trade
+    would, or at the row's own close, which no trade can get."""
+    barrier: Annotated[float, Field(gt=0)] = 1.0
+    """For triple_barrier, each barrier's distance in standard deviations of the horizon's
+    return."""
+    volatility_window: Annotated[int, Field(ge=2)] = 20
+    """For triple_barrier, how many past bars measure that standard deviation."""
+    benchmark: str | Path | pd.DataFrame | None = None
+    """For excess_return, a symbol of the panel or a price file. Without it, the panel's mean."""
     uniqueness: bool = False
     """Give less weight to training rows whose labels overlap many others."""
 
 
-@derived_from(time_split, skip=("horizon", "end_time"))
-class Split(Section):
+class SingleCut(Options):
     """The single cut between the training period and the sealed holdout."""
 
+    train_size: float | datetime.date | str = 0.8
+    """The share of the distinct times that comes before the cut, or the holdout's first date."""
 
-@derived_from(walk_forward, skip=("horizon", "end_time"))
-class WalkForward(Section):
+
+class WalkForward(Options):
     """Windows in place of the single cut. Each selects, fits and searches on its own past."""
 
+    train: int | str = "3Y"
+    """Length of each training period: a number of bars, or a time such as 3Y, 6M, 2W, 90D or
+    12h."""
+    test: int | str = "1Y"
+    """Length of each test period, in the same way. The last may be shorter."""
+    expanding: bool = False
+    """Train from the first bar every time, with `train` as the first window's length."""
 
-_SET_BY_THE_RUN = ("estimator", "cv", "verbose", "random_state", "horizon", "task", "ordered")
 
-
-@derived_from(BorutaShap, skip=_SET_BY_THE_RUN)
-class Selection(Section):
+class Selection(Options):
     """The Boruta-Shap screen. `selection: false` gives the model every feature."""
 
+    method: Literal["holdout", "zones", "classic"] = "holdout"
+    """The decision rule. "holdout" holds its error rate on time series; "zones" (QuantInsti's
+    recipe) and "classic" (Kursa and Rudnicki's Boruta) are the published ones, and do not."""
+    alpha: float = 0.05
+    """The error rate. By default, the chance of confirming any feature that predicts nothing."""
+    error_rate: Literal["familywise", "fdr"] = "familywise"
+    """"familywise", or "fdr" to bound the expected share of false ones among those confirmed."""
+    n_trials: int | None = None
+    """Trials, each with new shadows: by default 10, or 20 for "zones"."""
+    always_keep: Sequence[str | int] = ()
+    """Features to keep whatever the evidence. They are still tested."""
+    keep_tentative: bool = False
+    """Keep the tentative features as well as the confirmed ones."""
+    one_per_cluster: bool = False
+    """Keep only the best of each cluster of near-copies."""
+    cluster_correlation: float = 0.9
+    """The absolute rank correlation from which features count as near-copies."""
+    engine: Literal["auto", "native", "xgboost"] = "auto"
+    """What grows the forests. "auto" is the native engine, or XGBoost for "zones"."""
+    device: Literal["auto", "cpu", "cuda"] = "auto"
+    """"cuda" is an error without a usable GPU. "auto" takes one, if there is one, from a million
+    rows and 200 million cells."""
+    n_estimators: int | Literal["auto"] | None = None
+    """Trees in a forest, or "auto" to grow them with the width. The default suits the method."""
+    max_depth: int | None = None
+    """The depth of a tree: by default 5, or 6 for "zones"."""
+    max_iter: int = 100
+    """"classic" only: the most rounds."""
+    perc: float = 100
+    """"classic" only: the percentile of the shadows that a hit must beat."""
+    two_step: bool = True
+    """"classic" only: BorutaPy's correction. False is R's, Bonferroni over all features."""
+    rough_fix: bool = False
+    """"classic" only: confirm the tentative features whose median beats the best shadow's."""
+    early_stopping: bool = False
+    """"classic" only: stop once no decision has changed for `n_iter_no_change` rounds."""
+    n_iter_no_change: int = 20
+    """"classic" only: the patience of `early_stopping`."""
+    n_jobs: int | None = None
+    """Threads; by default all the cores that this process may use. The result is the same."""
 
-@derived_from(Model)
-class ModelSettings(Section):
-    """The model that is fitted on the selected features."""
 
-
-@derived_from(load_strategy, skip=("kind", "panel"))
-class StrategySettings(Section):
+class StrategySettings(Options):
     """The rule that turns forecasts into target weights."""
 
-
-@derived_from(Terms)
-class Backtest(Section):
-    """Costs and trading rules."""
-
-
-@derived_from(Search)
-class Optimize(Section):
-    """The parameter search, scored on walk-forward forecasts inside the training period."""
+    name: str | Callable[..., Any] | None = None
+    """threshold, confidence, volatility_target, top_k, a plugin ("file.py", "file.py:name",
+    "module:name") or an entry point. By default volatility_target for a volatility label, top_k for
+    excess returns on a panel, and otherwise threshold."""
+    params: dict[str, Any] | None = None
+    """Parameters to fix. The strategy's own grid then leaves them alone."""
 
 
-@derived_from(executor)
-class Jobs(Section):
+class Jobs(Options):
     """Where windows, model settings and a universe's symbols run."""
 
-
-class Config(Section):
-    """A quantsel run. Only `data` is required."""
-
-    data: Data | None = None
-    features: Features = Field(default_factory=Features)
-    label: Label = Field(default_factory=Label)
-    split: Split = Field(default_factory=Split)
-    walk_forward: WalkForward | Literal[False] = False
-    selection: Selection | Literal[False] = Field(default_factory=Selection)
-    model: ModelSettings = Field(default_factory=ModelSettings)
-    strategy: StrategySettings = Field(default_factory=StrategySettings)
-    backtest: Backtest = Field(default_factory=Backtest)
-    optimize: Optimize = Field(default_factory=Optimize)
-    jobs: Jobs = Field(default_factory=Jobs)
-    compare_all_features: bool = True
-    """Repeat the fit and the search on all features, to show what screening bought."""
-    universe: bool = False
-    """Screen and backtest each symbol by itself, and sum up which features hold across them."""
-    seed: Annotated[int, Field(ge=0, le=2**31 - 1)] = 0
-    """Seeds the selector, the model and the search."""
-
-    @model_validator(mode="before")
-    @classmethod
-    def _shorthand(cls, given: Any) -> Any:
-        """A section that is left empty, or switched on with `true`, takes its defaults."""
-        if not isinstance(given, Mapping):
-            return given
-        for key in given.keys() - cls.model_fields.keys():
-            for name, section in sections().items():
-                if key in section.model_fields:
-                    raise ValueError(f"unknown key {key!r}; did you mean '{name}.{key}'?")
-        return {
-            key: {} if key in ("walk_forward", "selection") and value is True else value
-            for key, value in given.items()
-            if not (value is None and key in sections())
-        }
-
-    @model_validator(mode="after")
-    def _sections_agree(self) -> Self:
-        if self.walk_forward and self.split.options() != Split().options():
-            raise ValueError("give split or walk_forward, not both")
-        across_symbols = {
-            "strategy top_k": self.strategy.name == "top_k",
-            "features.ranks": bool(self.features.ranks),
-            "excess_return without a benchmark": self.label.kind == "excess_return"
-            and self.label.benchmark is None,
-        }
-        for what, used in across_symbols.items():
-            if used and self.universe:
-                raise ValueError(f"{what} compares symbols, but a universe runs each by itself")
-        return self
-
-    def plugin_specs(self) -> Iterator[tuple[Kind, str]]:
-        """Each name in the config that may stand for a user's code."""
-        for kind, (section, key) in PLUGIN_KEYS.items():
-            value = getattr(getattr(self, section), key)
-            for spec in value if isinstance(value, list | tuple) else [value]:
-                if isinstance(spec, str | Path):
-                    yield kind, str(spec)
-
-    def anchored(self, base: Callable[[str, str], Path]) -> Self:
-        """Make every path absolute, from the folder that `base(section, key)` gives."""
-        anchors: dict[tuple[str, str], Callable[..., str]] = {
-            **dict.fromkeys(PLUGIN_KEYS.values(), resolve_spec),
-            ("data", "path"): _absolute,
-            ("data", "cache_dir"): _absolute,
-            ("features", "outside"): _absolute,
-            ("label", "benchmark"): _absolute_if_file,  # or else it names a symbol
-        }
-        config = self
-        for (name, key), anchor in anchors.items():
-            if section := getattr(config, name):
-                value = map_paths(partial(anchor, folder=base(name, key)), getattr(section, key))
-                config = config.model_copy(update={name: section.model_copy(update={key: value})})
-        return config
-
-    def resolved(self) -> dict[str, Any]:
-        """Every setting that applies, as plain data from which the run can be repeated."""
-        settings = self.options("split" if self.walk_forward else "walk_forward")
-        if data := self.data:
-            settings["data"] = {data.source: getattr(data, data.source), **data.source_options()}
-        return _plain(settings)
-
-
-def sections() -> dict[str, type[Section]]:
-    """Each section's class, by its key."""
-    return {
-        name: member
-        for name, field in Config.model_fields.items()
-        for member in (field.annotation, *get_args(field.annotation))
-        if isinstance(member, type) and issubclass(member, Section)
-    }
-
-
-def map_paths(change: Callable[[str], str], value: Any) -> Any:
-    """Apply `change` to each path in a setting, and keep whatever else it holds."""
-    if isinstance(value, str | Path):
-        return change(str(value))
-    if isinstance(value, Outside):
-        return replace(value, path=map_paths(change, value.path))
-    if isinstance(value, dict):
-        return {key: map_paths(change, item) for key, item in value.items()}
-    if isinstance(value, list | tuple):
-        return [map_paths(change, item) for item in value]
-    return value
-
-
-def _absolute(path: str, folder: Path) -> str:
-    # A link keeps its own name, which gives the symbol and the file's format.
-    return os.path.abspath(folder.resolve() / os.path.expanduser(path))
-
-
-def _absolute_if_file(name: str, folder: Path) -> str:
-    return path if os.path.isfile(path := _absolute(name, folder)) else name
-
-
-def _plain(value: Any) -> Any:
-    if isinstance(value, Section | Outside):
-        value = vars(value)
-    if isinstance(value, Mapping):
-        return {key: _plain(item) for key, item in value.items()}
-    if isinstance(value, list | tuple | range | np.ndarray):
-        return [_plain(item) for item in value]
-    if isinstance(value, np.generic):
-        return value.item()
-    if isinstance(value, Path | datetime.date):
-        return str(value)
-    return value if isinstance(value, str | int | float | None) else PYTHON_OBJECT
+    workers: Annotated[int, Field(ge=1)] | None = None
+    """Local processes. By default jobs run in this process, and move to one process a core when
+    they leave cores idle and enough work remains."""
+    address: str | None = None
+    """A Dask scheduler to run the jobs on, such as tcp://127.0.0.1:8786."""
+    resume: bool = True
+    """Keep finished jobs until the run ends, so that a killed run carries on where it stopped."""

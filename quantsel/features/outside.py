@@ -1,8 +1,7 @@
 """Join series from elsewhere as of the time at which they were known."""
 
 import inspect
-from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
 
@@ -13,41 +12,31 @@ from quantsel.data import read_table
 from quantsel.data.sessions import ANY_EVE, on_trading_dates
 from quantsel.errors import ConfigError, DataError, unknown
 from quantsel.features.registry import OTHER_DESCRIPTIONS, check_windows
+from quantsel.options import Options
 from quantsel.panel import calendar, each_symbol, is_panel, symbol_rows, time_span, times_of
 
 _DAY = pd.Timedelta(days=1)
 
 
-@dataclass(frozen=True)
-class Outside:
-    """A table of values by time, or by (time, symbol), such as the VIX or interest rates.
-
-    Parameters
-    ----------
-    path
-        The file that holds it. From Python, also a DataFrame or Series.
-    columns
-        Which columns to use. By default, every numeric one.
-    lag
-        How long after its stamp a value is published, such as 1B, 45D or 2h. Needed unless the
-        series is daily, or intraday and as frequent as the bars.
-    name
-        A prefix for the column names.
-    changes
-        Also add each column's change over these numbers of its own observations.
-    timezone
-        The zone of the bars' clock, for intraday bars and a series stamped with offsets or epochs.
-    reading
-        Options of `read_table` that the file needs, such as date_order, decimal or sheet.
-    """
+class Outside(Options):
+    """A table of values by time, or by (time, symbol), such as the VIX or interest rates."""
 
     path: str | Path | pd.DataFrame | pd.Series
-    columns: Sequence[str] | None = None
-    lag: str | None = None
+    """The file that holds it. From Python, also a DataFrame or Series."""
+    columns: tuple[str | int, ...] | str | None = None
+    """Which columns to use. By default, every numeric one."""
+    lag: str | int | None = None
+    """How long after its stamp a value is published, such as 1B, 45D or 2h. Needed unless the
+    series is daily, or intraday and as frequent as the bars."""
     name: str | None = None
-    changes: Sequence[int] = ()
+    """A prefix for the column names."""
+    changes: tuple[int, ...] | int = ()
+    """Also add each column's change over these numbers of its own observations."""
     timezone: str | None = None
+    """The zone of the bars' clock, for intraday bars and a series stamped with offsets or
+    epochs."""
     reading: Mapping[str, str | int] | None = None
+    """Options of `read_table` that the file needs, such as date_order, decimal or sheet."""
 
 
 def load_outside(source: Any) -> Outside:
@@ -55,7 +44,7 @@ def load_outside(source: Any) -> Outside:
     source = _as_outside(source)
     _delay(source.lag)
     changes = check_windows(source.changes) if np.size(source.changes) else []
-    return replace(source, path=_read(source), columns=None, changes=changes, reading=None)
+    return source.replace(path=_read(source), columns=None, changes=changes, reading=None)
 
 
 def join_outside(source: Any, index: pd.Index) -> pd.DataFrame:
@@ -91,12 +80,7 @@ def join_outside(source: Any, index: pd.Index) -> pd.DataFrame:
 
 def _as_outside(source: Any) -> Outside:
     if not isinstance(source, Mapping):
-        return source if isinstance(source, Outside) else Outside(source)
-    known = [field.name for field in fields(Outside)]
-    for key in source.keys() - known:
-        raise ConfigError(unknown("outside option", key, known))
-    if "path" not in source:
-        raise ConfigError("an outside series needs a path")
+        return source if isinstance(source, Outside) else Outside(path=source)
     return Outside(**source)
 
 
@@ -154,14 +138,14 @@ def _are_daily(bars: pd.Index) -> bool:
     return bool(bars.is_normalized or bars.diff().median() >= _DAY)
 
 
-def _delay(lag: str | None) -> pd.DateOffset:
+def _delay(lag: str | int | None) -> pd.DateOffset:
     if (delay := time_span("0D" if lag in (None, 0, "0") else str(lag))) is None:
         raise ConfigError(f"lag must be a time such as 0D, 1B, 45D or 2h, not {lag!r}")
     return delay
 
 
 def _latest(
-    stamps: pd.DatetimeIndex, times: pd.Index, bars: pd.Index, lag: str | None, what: str
+    stamps: pd.DatetimeIndex, times: pd.Index, bars: pd.Index, lag: str | int | None, what: str
 ) -> np.ndarray:
     """The position in `stamps` of the newest value known at each time, or -1."""
     dated, gaps = stamps.is_normalized, stamps[1:] - stamps[:-1]

@@ -5,11 +5,10 @@ from collections.abc import Callable
 from dataclasses import dataclass
 from numbers import Integral, Real
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
-from annotated_types import Ge, Gt
 
 from quantsel.errors import ConfigError, DataError, LookAheadError, PluginError, unknown
 from quantsel.labels import outcomes
@@ -54,10 +53,10 @@ def build_labels(
     prices: pd.DataFrame | Panel,
     kind: str | Callable[..., Any] = "direction",
     *,
-    horizon: Annotated[int, Ge(1)] = 5,
+    horizon: int = 5,
     entry: Literal["next_open", "close"] = "next_open",
-    barrier: Annotated[float, Gt(0)] = 1.0,
-    volatility_window: Annotated[int, Ge(2)] = 20,
+    barrier: float = 1.0,
+    volatility_window: int = 20,
     benchmark: str | Path | pd.DataFrame | None = None,
 ) -> Labels:
     """Say for each row what followed it, from the first price at which it could be traded.

@@ -12,7 +12,7 @@ import numpy as np
 from pydantic import Field
 
 from quantsel.errors import ConfigError, unknown
-from quantsel.trading.checks import check_fields, checked
+from quantsel.options import Options, checked
 from quantsel.trading.strategies import Strategy
 from quantsel.trading.targets import MODEL_PREFIX
 
@@ -22,43 +22,27 @@ RANGE_POINTS = 10  # how many values a grid takes from a range that has no step
 Candidate = dict[str, Any]
 
 
-@dataclass(frozen=True, kw_only=True)
-class Search:
-    """How strategy and model parameters are chosen, on forecasts inside the training period.
-
-    Parameters
-    ----------
-    grid
-        What to search: each strategy parameter, or "model.NAME", with a list of values or a range
-        such as {low: 0, high: 0.2, step: 0.01} or {low: 0.01, high: 1, log: true}. By default,
-        the strategy's own grid.
-    method
-        "grid" tries every combination; "optuna" samples a large space.
-    trials
-        How many candidates Optuna draws.
-    constraints
-        Conditions on the parameters that a candidate must meet, such as "2 * fast <= slow".
-    objective
-        What to maximise, after costs.
-    min_trades
-        A candidate with fewer trades cannot win.
-    prefer
-        "plateau" scores a candidate together with its neighbours; "peak" scores it alone.
-    folds
-        How many walk-forward stretches make up the forecasts that the search is scored on.
-    """
+class Search(Options):
+    """How strategy and model parameters are chosen, on forecasts inside the training period."""
 
     grid: dict[str, Any] | None = None
+    """What to search: each strategy parameter, or "model.NAME", with a list of values or a range
+    such as {low: 0, high: 0.2, step: 0.01} or {low: 0.01, high: 1, log: true}. By default, the
+    strategy's own grid."""
     method: Literal["grid", "optuna"] = "grid"
+    """"grid" tries every combination; "optuna" samples a large space."""
     trials: Annotated[int, Field(ge=1, le=10_000)] = 200
+    """How many candidates Optuna draws."""
     constraints: tuple[str, ...] = ()
+    """Conditions on the parameters that a candidate must meet, such as "2 * fast <= slow"."""
     objective: Literal["sharpe", "sortino", "calmar", "return"] = "sharpe"
+    """What to maximise, after costs."""
     min_trades: Annotated[int, Field(ge=1)] = 10
+    """A candidate with fewer trades cannot win."""
     prefer: Literal["plateau", "peak"] = "plateau"
+    """"plateau" scores a candidate together with its neighbours; "peak" scores it alone."""
     folds: Annotated[int, Field(ge=1, le=100)] = 4
-
-    def __post_init__(self) -> None:
-        check_fields(self)
+    """How many walk-forward stretches make up the forecasts that the search is scored on."""
 
     def check(self, strategy: Strategy) -> None:
         """Raise ConfigError now if this search cannot run on `strategy`."""

@@ -1,7 +1,7 @@
 """Say whether a holdout shows an edge: a profit that neither luck nor the market explains."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from functools import cache
 from typing import Any, Literal
 
@@ -202,7 +202,7 @@ def _cost_sensitivity(
 
     @cache
     def at(cost: float) -> dict[str, float]:
-        costly = replace(terms, fees=cost * (1 - slipped), slippage=cost * slipped)
+        costly = terms.replace(fees=cost * (1 - slipped), slippage=cost * slipped)
         returns = holdout.returns.to_numpy()
         if cost != paid:
             returns = Broker(holdout.market, costly).trade(holdout.weights)[0]

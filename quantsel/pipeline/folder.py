@@ -6,7 +6,7 @@ from typing import Any
 
 import pandas as pd
 
-from quantsel.config.sections import PLUGIN_KEYS, map_paths
+from quantsel.config.root import PLUGIN_KEYS, map_paths
 from quantsel.output import CONFIG, SUMMARY, new_folder, write_csv, write_json, write_yaml
 from quantsel.plugins import plugin_file
 from quantsel.progress import step

@@ -66,7 +66,7 @@ class Plan:
         config, kind = self.config, self.label["kind"]
         kind = kind if isinstance(kind, str) else "user"
         strategy = load_strategy(self.rule, params=config.strategy.params, kind=kind, panel=panel)
-        search, model = Search(**config.optimize.options()), Model(**config.model.options())
+        search, model = config.optimize, config.model
         search.check(strategy)
         first = {axis.name: axis.values[0] for axis in Space(search, strategy).axes}
         model.with_params(model_params(first))  # refuses a misspelt "model.NAME"
@@ -79,7 +79,7 @@ class Plan:
             selector=config.selection.options() if config.selection else None,
             model=model,
             strategy=strategy,
-            terms=Terms(**config.backtest.options()),
+            terms=config.backtest,
             search=None if idle else search,
             uniqueness=config.label.uniqueness,
             compare_all_features=config.compare_all_features,
@@ -130,7 +130,7 @@ def compile_for_workers(config: Config) -> None:
         return
     noise = np.random.default_rng(0).random((200, 2))
     if screen := config.selection:
-        kind = {"method": screen.method, "engine": screen.engine, "device": "cpu"}
+        kind: dict[str, Any] = {"method": screen.method, "engine": screen.engine, "device": "cpu"}
         BorutaShap(**kind, n_trials=2, max_iter=2, random_state=0).fit(noise, noise[:, 0])
     if not (screen and config.universe):  # where importing vectorbt would delay every run
         bars = pd.DataFrame({"close": 1 + noise[:, 0]}, pd.date_range("2000", periods=len(noise)))

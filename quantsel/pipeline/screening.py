@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 
 from quantsel.config import Config
-from quantsel.config.derive import Section, derived_from
-from quantsel.config.loading import checked
+from quantsel.config.loading import load_options
+from quantsel.config.sections import Reading, Selection
 from quantsel.data import read_table
 from quantsel.errors import ConfigError, DataError, LookAheadError, unknown
 from quantsel.features import audit_features, build_features, flag_suspects
@@ -23,14 +23,19 @@ from quantsel.selection.evidence import Evidence
 from quantsel.trading import audit_strategy
 
 
-@derived_from(read_table)
-class _Reading(Section):
+class _Reading(Reading):
     """How to read a table."""
 
+    time_column: str | None = None
+    symbol_column: str | None = None
 
-@derived_from(BorutaShap, skip=("estimator", "verbose", "random_state", "horizon"))
-class _Screening(_Reading):
+
+class _Screening(Selection, _Reading):
     """How to read a table and screen it."""
+
+    cv: Any = 5
+    ordered: bool | None = None
+    task: str = "auto"
 
 
 @dataclass(frozen=True)
@@ -117,7 +122,7 @@ def audit(config: Config) -> pd.DataFrame:
 
 def audit_table(path: Path, target: str, overrides: Sequence[str] = ()) -> pd.DataFrame:
     """The columns of a finished table that predict its label implausibly well."""
-    X, y = _read(path, target, (), checked(_Reading, {}, overrides).options())
+    X, y = _read(path, target, (), load_options(_Reading, {}, overrides).options())
     return flag_suspects(X, y)
 
 
@@ -130,7 +135,7 @@ def screen_table(
     seed: int = 0,
 ) -> Screen:
     """Run the selector on a finished table. `overrides` set its options and the reader's."""
-    settings = checked(_Screening, {}, overrides)
+    settings = load_options(_Screening, {}, overrides)
     X, y = _read(path, target, drop, {key: getattr(settings, key) for key in _Reading.model_fields})
     options: dict[str, Any] = settings.options(*_Reading.model_fields) | {
         "horizon": horizon,

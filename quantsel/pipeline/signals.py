@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from quantsel.config import Config, load_config
-from quantsel.config.sections import PYTHON_OBJECT
+from quantsel.config.root import PYTHON_OBJECT
 from quantsel.data import load_prices
 from quantsel.errors import DataError
 from quantsel.features import build_features
@@ -93,7 +93,7 @@ def signal(folder: str | Path, prices: Any = None) -> Signal:
     today = features.loc[times_of(bars.index)[-1] :, model.features]
     if missing := list(today.columns[today.isna().all()]):  # an outside file left stale, say
         notes.append(f"the last bar has no value for: {shortlist(missing)}")
-    strategy = find_strategy(config.strategy.name)
+    strategy = find_strategy(str(config.strategy.name))
     # JSON turns a tuple into a list, so a default that went unchanged is left to the strategy.
     saved = plain_data(strategy.defaults)
     chosen = {k: v for k, v in summary["parameters"].items() if k not in saved or v != saved[k]}

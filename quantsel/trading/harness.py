@@ -1,13 +1,12 @@
 """Backtests: target weights in, a vectorbt portfolio and its figures out."""
 
-from dataclasses import dataclass, fields
+from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from quantsel.errors import ConfigError, unknown
 from quantsel.trading.market import Market, carried, refuse_leverage
 from quantsel.trading.metrics import measure, ratio
 from quantsel.trading.terms import Terms
@@ -22,8 +21,8 @@ def backtest(
     prices: pd.DataFrame,
     weights: pd.Series | pd.DataFrame,
     *,
-    fees: float = Terms.fees,
-    slippage: float = Terms.slippage,
+    fees: float = DEFAULT_TERMS.fees,
+    slippage: float = DEFAULT_TERMS.slippage,
     **rules: Any,
 ) -> "Portfolio":
     """Trade target weights and return a vectorbt portfolio, annualised for the data's calendar.
@@ -41,9 +40,6 @@ def backtest(
         Any other field of `Terms`: band, rebalance, min_hold, stop_loss, take_profit, cooldown,
         cash.
     """
-    names = [field.name for field in fields(Terms)]
-    for name in rules.keys() - names:
-        raise ConfigError(unknown("backtest option", name, names))
     terms = Terms(fees=fees, slippage=slippage, **rules)
     market = Market.of(prices)
     if isinstance(weights, np.ndarray | list) and np.shape(weights) == (len(prices),):

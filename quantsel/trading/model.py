@@ -7,7 +7,7 @@ market that usually rises does not make every forecast bullish.
 
 import json
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass
 from multiprocessing.pool import ThreadPool
 from pathlib import Path
 from typing import Any, TypeVar
@@ -18,10 +18,10 @@ import pandas as pd
 
 from quantsel.errors import DataError, QuantselError
 from quantsel.labels import Kind, label_kind
+from quantsel.options import Options
 from quantsel.progress import step
 from quantsel.splits import Split, purged_folds
 from quantsel.trading.calendar import bars_per_year
-from quantsel.trading.checks import check_fields
 from quantsel.trading.learners import XGBOOST, Boosted, Estimated, check_learner
 
 MIN_ROWS = 20
@@ -29,29 +29,21 @@ _FILE = "model.json"
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
-class Model:
-    """Which model to fit.
-
-    Parameters
-    ----------
-    estimator
-        "xgboost", or the dotted name of a scikit-learn classifier or regressor, such as
-        sklearn.linear_model.Ridge.
-    params
-        The estimator's parameters. For XGBoost they override a small, regularised default.
-    """
+class Model(Options):
+    """The model that is fitted on the selected features."""
 
     estimator: str = XGBOOST
-    params: dict[str, Any] = field(default_factory=dict)
+    """"xgboost", or the dotted name of a scikit-learn classifier or regressor, such as
+    sklearn.linear_model.Ridge."""
+    params: dict[str, Any] = {}  # noqa: RUF012 (pydantic copies it)
+    """The estimator's parameters. For XGBoost they override a small, regularised default."""
 
-    def __post_init__(self) -> None:
-        check_fields(self)
+    def model_post_init(self, context: Any) -> None:
         check_learner(self.estimator, self.params)
 
     def with_params(self, params: Mapping[str, Any]) -> "Model":
         """The same model with some parameters changed."""
-        return replace(self, params={**self.params, **params})
+        return self.replace(params={**self.params, **params})
 
 
 DEFAULT_MODEL = Model()

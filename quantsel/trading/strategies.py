@@ -8,7 +8,7 @@ from typing import Any, Literal
 import pandas as pd
 
 from quantsel.errors import ConfigError, PluginError, unknown
-from quantsel.trading.checks import checked
+from quantsel.options import checked
 
 Needs = Literal["score", "volatility", "any"]
 Prices = dict[str, pd.DataFrame]

@@ -6,12 +6,16 @@ from pathlib import Path
 import jsonschema
 import pytest
 
+import quantsel as qs
 from quantsel.config import load_config, reference
-from quantsel.config.sections import sections
+from quantsel.config.root import sections
+from quantsel.config.sections import WalkForward
 from quantsel.errors import ConfigError
+from quantsel.jobs import executor
+from quantsel.labels import build_labels
 from quantsel.output import plain_data, write_yaml
-from quantsel.selection import BorutaShap
-from quantsel.trading import Terms
+from quantsel.splits import time_split, walk_forward
+from quantsel.trading import Terms, load_strategy
 from quantsel.yaml_files import read_yaml
 
 ROOT = Path(__file__).parents[2]
@@ -30,11 +34,22 @@ def load(tmp_path):
 
 def test_defaults_are_the_stages_own(load):
     config = load("data: {path: spy.csv}\nlabel: {kind: direction, horizon: 5}")
-    assert Terms(**config.backtest.options()) == Terms()
-    parameters = inspect.signature(BorutaShap).parameters
-    assert config.selection.options() == {
-        key: parameters[key].default for key, _ in config.selection
-    }
+    assert config.backtest == Terms()
+    for options, stage in [
+        (config.data.source_options(), qs.load_prices),
+        (load("data: {symbols: A}").data.source_options() | {"symbols": None}, qs.download_prices),
+        (config.features.options(), qs.build_features),
+        (config.label.options("uniqueness"), build_labels),
+        (config.split.options(), time_split),
+        (WalkForward().options(), walk_forward),
+        (config.selection.options(), qs.BorutaShap),
+        (config.strategy.options(), load_strategy),
+        (config.jobs.options(), executor),
+    ]:
+        parameters = inspect.signature(stage).parameters
+        for key, value in options.items():
+            if (default := parameters[key].default) is not inspect.Parameter.empty:
+                assert plain_data(value) == plain_data(default), (stage, key)
     assert (config.split.train_size, config.walk_forward) == (0.8, False)
 
 
@@ -97,6 +112,8 @@ def test_overrides_reach_any_depth(load):
         (SAMPLE + "label: {horizon: 0}", "label.horizon: should be greater than or equal to 1"),
         (SAMPLE + "label: {horizon: soon}", "label.horizon: should be a valid integer, not 'soon'"),
         (SAMPLE + "label: {horizon: true}", "label.horizon: should be a number"),
+        (SAMPLE + "label: {1: 2}", "label: unknown key 1"),
+        (SAMPLE + "backtest: {fees: 1}", "backtest.fees: should be less than or equal to 0.1"),
         (SAMPLE + "label: direction", "label: should be a set of 'key: value' settings"),
         (SAMPLE + "selection: {method: x}", "selection.method: should be 'holdout', 'zones' or"),
         (SAMPLE + "features: {outside: [{lag: 1D}]}", "features.outside.0.path: .* required"),

@@ -1,0 +1,166 @@
+"""A whole config: its sections, the checks that span them, and the paths that it names."""
+
+import datetime
+import os
+from collections.abc import Callable, Iterator, Mapping
+from functools import partial
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self, get_args
+
+import numpy as np
+from pydantic import Field, model_validator
+
+from quantsel.config.sections import (
+    Data,
+    Features,
+    Jobs,
+    Label,
+    Selection,
+    SingleCut,
+    StrategySettings,
+    WalkForward,
+)
+from quantsel.features import Outside
+from quantsel.optimization import Search
+from quantsel.options import Options
+from quantsel.plugins import Kind, resolve_spec
+from quantsel.trading import Model, Terms
+
+PLUGIN_KEYS: dict[Kind, tuple[str, str]] = {
+    "feature": ("features", "plugins"),
+    "label": ("label", "kind"),
+    "strategy": ("strategy", "name"),
+}
+PYTHON_OBJECT = "<Python object>"  # stands in for what YAML cannot hold
+
+
+class Config(Options):
+    """A quantsel run. Only `data` is required."""
+
+    data: Data | None = None
+    features: Features = Field(default_factory=Features)
+    label: Label = Field(default_factory=Label)
+    split: SingleCut = Field(default_factory=SingleCut)
+    walk_forward: WalkForward | Literal[False] = False
+    selection: Selection | Literal[False] = Field(default_factory=Selection)
+    model: Model = Field(default_factory=Model)
+    strategy: StrategySettings = Field(default_factory=StrategySettings)
+    backtest: Terms = Field(default_factory=Terms)
+    optimize: Search = Field(default_factory=Search)
+    jobs: Jobs = Field(default_factory=Jobs)
+    compare_all_features: bool = True
+    """Repeat the fit and the search on all features, to show what screening bought."""
+    universe: bool = False
+    """Screen and backtest each symbol by itself, and sum up which features hold across them."""
+    seed: Annotated[int, Field(ge=0, le=2**31 - 1)] = 0
+    """Seeds the selector, the model and the search."""
+
+    @model_validator(mode="wrap")
+    @classmethod
+    def _shorthand(cls, given: Any, validate: Callable[[Any], Self]) -> Self:
+        """A section that is left empty, or switched on with `true`, takes its defaults."""
+        if not isinstance(given, Mapping):
+            return validate(given)
+        for key in given.keys() - cls.model_fields.keys():
+            for name, section in sections().items():
+                if key in section.model_fields:
+                    raise ValueError(f"unknown key {key!r}; did you mean '{name}.{key}'?")
+        given = {
+            key: {} if key in ("walk_forward", "selection") and value is True else value
+            for key, value in given.items()
+            if not (value is None and key in sections())
+        }
+        return validate(given)
+
+    @model_validator(mode="after")
+    def _sections_agree(self) -> Self:
+        if self.walk_forward and self.split.options() != SingleCut().options():
+            raise ValueError("give split or walk_forward, not both")
+        across_symbols = {
+            "strategy top_k": self.strategy.name == "top_k",
+            "features.ranks": bool(self.features.ranks),
+            "excess_return without a benchmark": self.label.kind == "excess_return"
+            and self.label.benchmark is None,
+        }
+        for what, used in across_symbols.items():
+            if used and self.universe:
+                raise ValueError(f"{what} compares symbols, but a universe runs each by itself")
+        return self
+
+    def plugin_specs(self) -> Iterator[tuple[Kind, str]]:
+        """Each name in the config that may stand for a user's code."""
+        for kind, (section, key) in PLUGIN_KEYS.items():
+            value = getattr(getattr(self, section), key)
+            for spec in value if isinstance(value, list | tuple) else [value]:
+                if isinstance(spec, str | Path):
+                    yield kind, str(spec)
+
+    def anchored(self, base: Callable[[str, str], Path]) -> Self:
+        """Make every path absolute, from the folder that `base(section, key)` gives."""
+        anchors: dict[tuple[str, str], Callable[..., str]] = {
+            **dict.fromkeys(PLUGIN_KEYS.values(), resolve_spec),
+            ("data", "path"): _absolute,
+            ("data", "members"): _absolute,
+            ("data", "cache_dir"): _absolute,
+            ("features", "outside"): _absolute,
+            ("label", "benchmark"): _absolute_if_file,  # or else it names a symbol
+        }
+        config = self
+        for (name, key), anchor in anchors.items():
+            if section := getattr(config, name):
+                value = map_paths(partial(anchor, folder=base(name, key)), getattr(section, key))
+                config = config.model_copy(update={name: section.model_copy(update={key: value})})
+        return config
+
+    def resolved(self) -> dict[str, Any]:
+        """Every setting that applies, as plain data from which the run can be repeated."""
+        settings = self.options("split" if self.walk_forward else "walk_forward")
+        if data := self.data:
+            settings["data"] = {data.source: getattr(data, data.source), **data.source_options()}
+        return _plain(settings)
+
+
+def sections() -> dict[str, type[Options]]:
+    """Each section's class, by its key."""
+    return {
+        name: member
+        for name, field in Config.model_fields.items()
+        for member in (field.annotation, *get_args(field.annotation))
+        if isinstance(member, type) and issubclass(member, Options)
+    }
+
+
+def map_paths(change: Callable[[str], str], value: Any) -> Any:
+    """Apply `change` to each path in a setting, and keep whatever else it holds."""
+    if isinstance(value, str | Path):
+        return change(str(value))
+    if isinstance(value, Outside):
+        return value.replace(path=map_paths(change, value.path))
+    if isinstance(value, dict):
+        return {key: map_paths(change, item) for key, item in value.items()}
+    if isinstance(value, list | tuple):
+        return [map_paths(change, item) for item in value]
+    return value
+
+
+def _absolute(path: str, folder: Path) -> str:
+    # A link keeps its own name, which gives the symbol and the file's format.
+    return os.path.abspath(folder.resolve() / os.path.expanduser(path))
+
+
+def _absolute_if_file(name: str, folder: Path) -> str:
+    return path if os.path.isfile(path := _absolute(name, folder)) else name
+
+
+def _plain(value: Any) -> Any:
+    if isinstance(value, Options):
+        value = vars(value)
+    if isinstance(value, Mapping):
+        return {key: _plain(item) for key, item in value.items()}
+    if isinstance(value, list | tuple | range | np.ndarray):
+        return [_plain(item) for item in value]
+    if isinstance(value, np.generic):
+        return value.item()
+    if isinstance(value, Path | datetime.date):
+        return str(value)
+    return value if isinstance(value, str | int | float | None) else PYTHON_OBJECT
