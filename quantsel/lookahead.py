@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 
 from quantsel.errors import ConfigError, DataError, LookAheadError
-from quantsel.panel import calendar, row_name, symbol_rows, times_of
+from quantsel.panel import calendar, row_name, symbol_codes, times_of
 
 Recipe = Callable[[pd.DataFrame], pd.Series | pd.DataFrame]
 
@@ -133,7 +133,7 @@ def _cut_points(
 
 def _telltales(index: pd.Index, values: np.ndarray) -> list[np.ndarray]:
     """Masks of rows that end a warm-up, or look back-filled, interpolated or marked later."""
-    order = np.concatenate(list(symbol_rows(index).values()))
+    order = np.argsort(symbol_codes(index), kind="stable")
     restore = np.argsort(order)
     masks = []
     for column in values.T:

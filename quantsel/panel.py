@@ -205,6 +205,11 @@ def times_of(index: pd.Index) -> pd.Index:
     return index.get_level_values(0)
 
 
+def symbol_codes(index: pd.Index) -> np.ndarray:
+    """A whole number for each row that tells its symbol from the others."""
+    return index.codes[1] if is_panel(index) else np.zeros(len(index), int)
+
+
 def calendar(index: pd.Index) -> pd.Index:
     """The distinct times, oldest first."""
     return times_of(index).unique().sort_values()

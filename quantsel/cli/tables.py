@@ -38,7 +38,7 @@ def features(
     """List the feature catalogue, or compute a feature table and export it."""
     from quantsel import output
     from quantsel.cli import display
-    from quantsel.features import catalogue, describe
+    from quantsel.features import catalogue
 
     if out is not None:
         if not out.name.lower().endswith((".csv", ".csv.gz", ".parquet")):
@@ -54,7 +54,7 @@ def features(
 
             table = feature_table(_config_of(source, plugins, overrides), label)
         listing = table.count().to_frame("values").rename_axis("feature")
-        listing["description"] = listing.index.map(describe)
+        listing["description"] = [table.attrs["descriptions"].get(name, "") for name in table]
     if out is not None:
         with output.new_file(out, overwrite) as file:
             if out.suffix.lower() == ".parquet":

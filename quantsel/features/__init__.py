@@ -1,13 +1,13 @@
 """Causal, scale-free features from prices, and the checks that keep the future out of them."""
 
-from quantsel.features.audit import audit_features
-from quantsel.features.factory import build_features, resolve_options
+from quantsel.features.factory import FeatureSet, audit_features, build_features
 from quantsel.features.outside import Outside
 from quantsel.features.registry import catalogue, describe
 from quantsel.features.suspects import flag_suspects
 from quantsel.features.user import feature
 
 __all__ = [
+    "FeatureSet",
     "Outside",
     "audit_features",
     "build_features",
@@ -15,5 +15,4 @@ __all__ = [
     "describe",
     "feature",
     "flag_suspects",
-    "resolve_options",
 ]

@@ -1,11 +1,16 @@
-"""One entry of the catalogue, and how its raw value loses its units."""
+"""One entry of the catalogue: how it loses its units, and how it runs over a panel."""
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cache, cached_property, partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
+
+from quantsel.errors import ConfigError, DataError
+from quantsel.features.feature import Feature
+from quantsel.panel import Panel, require_positive
 
 VOLUME_WINDOW = 20
 C, HL, HLC = ("close",), ("high", "low"), ("high", "low", "close")
@@ -100,7 +105,12 @@ class Indicator:
     group: str = ""
 
     def compute(self, bars: Bars, window: int, scale_free: bool) -> np.ndarray:
-        raw = self.formula(bars, window)
+        try:
+            raw = self.formula(bars, window)
+        except Exception as error:  # TA-Lib raises nothing more specific.
+            if "TA_BAD_PARAM" not in str(error):
+                raise
+            raise ConfigError(f"feature {self.column(window)!r}: its window is too short") from None
         return self.units.remove(raw, bars, window) if scale_free else raw
 
     def column(self, window: int, scale_free: bool = True) -> str:
@@ -112,3 +122,60 @@ class Indicator:
     def describe(self, window: int | str, scale_free: bool = True) -> str:
         words = self.description + self.units.words * scale_free
         return words.format(w=window).replace(" 1 bars", " 1 bar")
+
+
+class Choice(NamedTuple):
+    """An indicator at one window. One that the user named must be computable."""
+
+    indicator: Indicator
+    window: int
+    named: bool = False
+
+
+def builtin_features(choices: list[Choice], panel: Panel, scale_free: bool) -> list[Feature]:
+    """The choices that the panel's fields support."""
+    gaps, histories = cache(_gaps), cache(_histories)
+
+    def compute(indicator: Indicator, window: int, panel: Panel) -> np.ndarray:
+        gappy = frozenset(name for name in indicator.needs if gaps(panel, name).any())
+        symbols, places = histories(panel, gappy, gaps)
+        parts = [indicator.compute(bars, window, scale_free) for bars in symbols]
+        values = np.concatenate([*parts, [np.nan]])
+        values[np.isinf(values)] = np.nan
+        return values[places]
+
+    features = {}
+    for one, window, named in choices:
+        if not (missing := [name for name in one.needs if name not in panel]):
+            name, words = one.column(window, scale_free), one.describe(window, scale_free)
+            features[name] = Feature(name, words, partial(compute, one, window), bool(one.needs))
+        elif named:
+            raise DataError(f"feature {one.name!r} needs {missing[0]}; the prices lack it")
+    if any(one.rankable for one in features.values()):
+        require_positive(panel.frame, "the built-in features")
+    return list(features.values())
+
+
+def _gaps(panel: Panel, field: str) -> np.ndarray:
+    """The bars that lack a field. Feeds write zero where they have no volume."""
+    return panel.has_bar & ~((panel[field] > 0) & (panel[field] < np.inf))
+
+
+def _histories(
+    panel: Panel, gappy: frozenset[str], gaps: Callable[[Panel, str], np.ndarray]
+) -> tuple[list[Bars], np.ndarray]:
+    """Each symbol's usable bars, and each row's place among them when laid end to end, or -1.
+
+    A bar that is halted or lacks one of these fields is skipped, as if a holiday.
+    """
+    usable = panel.has_bar & ~panel.halted
+    for name in gappy:
+        usable &= ~gaps(panel, name)
+    fields = [name for name in (*OHLC, "volume") if name in panel]
+    symbols = [
+        Bars(panel.times[kept], **{name: panel[name][kept, column] for name in fields})
+        for column, kept in enumerate(usable.T)
+        if kept.any()
+    ]
+    places = usable.T.cumsum().reshape(usable.T.shape).T - 1
+    return symbols, np.where(usable, places, -1)[panel.cells]

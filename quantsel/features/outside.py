@@ -1,7 +1,8 @@
 """Join series from elsewhere as of the time at which they were known."""
 
 import inspect
-from collections.abc import Mapping
+from collections.abc import Iterator, Mapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -11,9 +12,10 @@ import pandas as pd
 from quantsel.data import read_table
 from quantsel.data.sessions import ANY_EVE, on_trading_dates
 from quantsel.errors import ConfigError, DataError, unknown
-from quantsel.features.registry import OTHER_DESCRIPTIONS, check_windows
+from quantsel.features.feature import Feature
+from quantsel.features.registry import check_windows
 from quantsel.options import Options
-from quantsel.panel import calendar, each_symbol, is_panel, symbol_rows, time_span, times_of
+from quantsel.panel import Panel, time_span, times_of
 
 _DAY = pd.Timedelta(days=1)
 
@@ -41,47 +43,49 @@ class Outside(Options):
 
 def load_outside(source: Any) -> Outside:
     """Check a source's settings, and put its table of numbers in place of its path."""
-    source = _as_outside(source)
+    if not isinstance(source, Outside):
+        source = Outside(**source) if isinstance(source, Mapping) else Outside(path=source)
     _delay(source.lag)
     changes = check_windows(source.changes) if np.size(source.changes) else []
     return source.replace(path=_read(source), columns=None, changes=changes, reading=None)
 
 
-def join_outside(source: Any, index: pd.Index) -> pd.DataFrame:
-    """For each row of `index`, the latest values of `source` that were known at its close."""
-    source = load_outside(source)
-    table = pd.DataFrame(source.path)
-    what = f"outside series {table.columns[0]!r}"
-    if is_panel(table.index) and not is_panel(index):
-        raise DataError(f"{what} has several symbols, but the prices have one; pass its rows only")
-    bars = calendar(index)
-    table = _on_clock_of(bars, table, source.timezone, what)
-    rows_of = symbol_rows(index if is_panel(table.index) else times_of(index))
-    steps = [0, *source.changes]
-    joined = {}
-    for column in table.columns:
-        values = np.full((len(steps), len(index)), np.nan)
-        for symbol, _, own in each_symbol(table[[column]].dropna()):
-            if symbol in rows_of and len(own):
-                rows, series = rows_of[symbol], own[column]
-                latest = _latest(series.index, times_of(index)[rows], bars, source.lag, what)
-                forms = np.array([series.diff(step) if step else series for step in steps])
-                values[:, rows] = np.where(latest < 0, np.nan, forms[:, latest])
+def outside_features(source: Outside, panel: Panel) -> Iterator[Feature]:
+    """A loaded source's columns and their changes, each as it was known at a bar's close."""
+    columns = pd.DataFrame(source.path).columns
+    if all(np.isnan(_join(source, column, 0, panel)).all() for column in columns):
+        raise DataError(
+            f"outside series {columns[0]!r} has no value for any bar; check its dates and symbols"
+        )
+    for column in columns:
         name = f"{source.name}_{column}" if source.name else str(column)
-        for step, form in zip(steps, values, strict=True):
-            key = f"{name}_change_{step}" if step else name
-            change = f"Change over {step} observations in the" if step else "Latest known"
-            joined[key], OTHER_DESCRIPTIONS[key] = form, f"{change} value of the outside {name}"
-    result = pd.DataFrame(joined, index=index)
-    if result.isna().all(axis=None):
-        raise DataError(f"{what} has no value for any bar; check its dates and symbols")
-    return result
+        words = f"value of the outside {name}"
+        yield Feature(name, f"Latest known {words}", partial(_join, source, column, 0), False)
+        for step in np.ravel(source.changes).tolist():
+            change = f"Change over {step} observations in the {words}"
+            yield Feature(
+                f"{name}_change_{step}", change, partial(_join, source, column, step), False
+            )
 
 
-def _as_outside(source: Any) -> Outside:
-    if not isinstance(source, Mapping):
-        return source if isinstance(source, Outside) else Outside(path=source)
-    return Outside(**source)
+def _join(source: Outside, column: Any, step: int, panel: Panel) -> np.ndarray:
+    table, what = pd.DataFrame(source.path), f"outside series {column!r}"
+    if table.index.nlevels > panel.index.nlevels:
+        raise DataError(f"{what} has several symbols, but the prices have one; pass its rows only")
+    series = _on_clock_of(panel.times, table[[column]], source.timezone, what)[column].dropna()
+    values = np.full(panel.shape, np.nan)
+    for columns, own in _by_symbol(series, panel.symbols):
+        latest = _latest(own.index, panel.times, source.lag, what)
+        values[:, columns] = np.append(own.diff(step) if step else own, np.nan)[latest, None]
+    return values[panel.cells]
+
+
+def _by_symbol(series: pd.Series, symbols: pd.Index) -> list[tuple[Any, pd.Series]]:
+    """Each part of the series, indexed by time, with the panel's columns that it is for."""
+    if series.index.nlevels == 1:
+        return [(slice(None), series)] if len(series) else []
+    parts = series.groupby(level=1, observed=True)
+    return [([symbols.get_loc(key)], own.droplevel(1)) for key, own in parts if key in symbols]
 
 
 def _read(source: Outside) -> pd.DataFrame:
@@ -144,9 +148,7 @@ def _delay(lag: str | int | None) -> pd.DateOffset:
     return delay
 
 
-def _latest(
-    stamps: pd.DatetimeIndex, times: pd.Index, bars: pd.Index, lag: str | int | None, what: str
-) -> np.ndarray:
+def _latest(stamps: pd.DatetimeIndex, bars: pd.Index, lag: Any, what: str) -> np.ndarray:
     """The position in `stamps` of the newest value known at each time, or -1."""
     dated, gaps = stamps.is_normalized, stamps[1:] - stamps[:-1]
     if lag is None and not gaps.median() <= (
@@ -157,7 +159,7 @@ def _latest(
             f"{what} may describe a period that is not over, so it needs a lag: how long after its "
             "stamp each value is published, such as 45D, or 0D if it is stamped on publication"
         )
-    delay = _delay(lag)
+    delay, times = _delay(lag), bars
     if dated:  # Dates are compared by the wall clock; a day's value is known only as it ends.
         stamps, times = stamps.tz_localize(None), times.tz_localize(None)
         if _are_daily(bars):

@@ -4,15 +4,15 @@ import re
 from collections.abc import Iterable, Mapping, Sequence
 from functools import cache
 from numbers import Integral
-from typing import Any, Literal, NamedTuple, get_args
+from typing import Any, Literal, get_args
 
 import pandas as pd
 
 from quantsel.errors import ConfigError, unknown
-from quantsel.features.formulas import own_indicators
 from quantsel.features.from_ta import ALIASES, TA_COLUMNS, ta_indicators
 from quantsel.features.from_talib import talib_indicators
-from quantsel.features.indicator import Indicator
+from quantsel.features.indicator import Choice, Indicator
+from quantsel.features.own import own_indicators
 
 Preset = Literal["default", "small", "ta", "candles", "calendar", "all", "none"]
 Windows = Sequence[int] | Mapping[str, Sequence[int]] | None
@@ -30,16 +30,7 @@ _SMALL = """
     sma:20,100 macd_hist adx:14 er:20 return:1,5,20,60 rsi:14 percentb:20 ibs
     volatility:5,20,60 natr:14 volatility_ratio:5 rvol:20 obv:20 cmf:20"""
 
-# Words for the columns that user features and outside series have made in this process.
-OTHER_DESCRIPTIONS: dict[str, str] = {}
-
-
-class Choice(NamedTuple):
-    """An indicator at one window. One that the user named must be computable."""
-
-    indicator: Indicator
-    window: int
-    named: bool = False
+RANK_OF = "Rank among the members of: "
 
 
 @cache
@@ -70,12 +61,10 @@ def catalogue() -> pd.DataFrame:
 
 
 def describe(column: object) -> str:
-    """What a column of `build_features` means, in words. Empty if the name is not known."""
+    """What a built-in column means, in words. Empty for any other name."""
     name = str(column)
-    if name in OTHER_DESCRIPTIONS:
-        return OTHER_DESCRIPTIONS[name]
     if name.endswith("_rank"):
-        return f"Rank among the symbols of: {describe(name[:-5]) or name[:-5]}"
+        return RANK_OF + (describe(name[:-5]) or name[:-5])
     stem, window = _split_window(name.removesuffix("_raw"))
     one, scale_free = indicators().get(stem), not name.endswith("_raw")
     if one is None or one.column(one.window and (window or 1), scale_free) != name:

@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from quantsel.errors import DataError
-from quantsel.panel import is_panel, symbol_rows, times_of
+from quantsel.panel import symbol_codes, times_of
 
 _MIN_ROWS, _MAX_ROWS = 50, 100_000
 _STALE_FROM, _STALE_TO = 10, 1_000
@@ -21,15 +21,12 @@ def flag_suspects(X: pd.DataFrame, y: pd.Series) -> pd.DataFrame:
     if len(X) != len(y) or not X.index.equals(y.index):
         raise DataError("the features and the label must have the same index")
     timed = isinstance(times_of(X.index), pd.DatetimeIndex)
-    rows = np.arange(len(X))
-    if timed:
-        by_time = np.argsort(times_of(X.index), kind="stable")
-        rows = by_time[np.concatenate([rows[:0], *symbol_rows(X.index[by_time]).values()])]
+    symbols = symbol_codes(X.index)
+    rows = np.lexsort([times_of(X.index).asi8, symbols]) if timed else np.arange(len(X))
     rows = rows[y.notna().to_numpy()[rows]]
     rows = rows[-_MAX_ROWS:] if timed else rows[:: 1 + len(rows) // _MAX_ROWS]
     label = _levels(_numbers(y.iloc[rows]))
-    symbols = X.index.codes[1][rows] if is_panel(X.index) else np.zeros(len(rows))
-    same_symbol = np.diff(symbols, prepend=-1) == 0
+    same_symbol = np.diff(symbols[rows], prepend=-1) == 0
     found = {}
     for name, column in X.items():
         values = _numbers(column.iloc[rows])

@@ -10,11 +10,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quantsel.errors import PluginError
+from quantsel.errors import LookAheadError, PluginError
+from quantsel.features.feature import Feature
 from quantsel.features.registry import check_windows
-from quantsel.lookahead import Recipe
-from quantsel.panel import each_symbol, is_panel
+from quantsel.features.suspects import flag_suspects
+from quantsel.lookahead import Recipe, refuse_leaks
+from quantsel.panel import Panel
 from quantsel.plugins import blame, load_plugins
+from quantsel.progress import step
 
 _SHORT_LIFE = 300
 
@@ -32,27 +35,33 @@ class UserFeature:
     def __call__(self, *args: Any, **kwargs: Any) -> Any:
         return self.function(*args, **kwargs)
 
-    def table(self, prices: pd.DataFrame, fallback: pd.DataFrame | None = None) -> pd.DataFrame:
+    def table(self, panel: Panel, fallback: pd.DataFrame | None = None) -> pd.DataFrame:
         """The feature's columns. A symbol too short for them has NaN, or `fallback`'s values."""
-        if self.panel or not is_panel(prices.index):
-            return self._columns(prices, f"feature {self.name!r}")
+        if self.panel:
+            return self._columns(panel.frame, f"feature {self.name!r}")
         parts: list[pd.DataFrame] = []
-        for symbol, rows, bars in sorted(each_symbol(prices), key=lambda item: -len(item[1])):
+        rows_of = panel.frame.groupby(panel.cells[1]).indices.values()
+        symbols = zip(rows_of, panel.each_symbol(), strict=True)
+        for rows, (symbol, bars) in sorted(symbols, key=lambda item: -len(item[0])):
+            place = f" on {symbol}" * (panel.shape[1] > 1)
             try:
-                part = self._columns(bars, f"feature {self.name!r} on {symbol}")
+                part = self._columns(bars, f"feature {self.name!r}{place}")
             except PluginError:
                 # Many indicators raise on a history shorter than their window. That is warm-up.
                 if not parts or len(bars) >= min(len(parts[0]), _SHORT_LIFE):
                     raise
-                part = pd.DataFrame(index=rows)
-                if fallback is not None:
-                    part = fallback.reindex(prices.index[rows])
+                part = (
+                    pd.DataFrame(index=rows)
+                    if fallback is None
+                    else fallback.reindex(panel.index[rows])
+                )
             parts.append(part.set_axis(rows))
-        return pd.concat(parts).sort_index().set_axis(prices.index)
+        return pd.concat(parts).sort_index().set_axis(panel.index)
 
-    def recipe(self, prices: pd.DataFrame) -> Recipe:
+    def recipe(self, panel: Panel) -> Recipe:
         """What the audit recomputes: a symbol that a cut leaves too short is not compared."""
-        return partial(self.table, fallback=self.table(prices) if is_panel(prices.index) else None)
+        whole = self.table(panel)
+        return lambda past: self.table(Panel.of(past), whole)
 
     def _columns(self, bars: pd.DataFrame, what: str) -> pd.DataFrame:
         parts = []
@@ -101,19 +110,55 @@ def feature(
     )
 
 
-def user_features(plugin: str | Path | Callable[..., Any]) -> list[UserFeature]:
-    """The features that a function or a plugin spec stands for."""
-    found = [plugin] if callable(plugin) else load_plugins(plugin, "feature", _is_marked)
+def load_features(plugin: Any) -> list[Any]:
+    """The features that a function or a plugin spec stands for. Finished columns pass through."""
+    found = [plugin]
+    if isinstance(plugin, str | Path):
+        found = load_plugins(plugin, "feature", lambda value: isinstance(value, UserFeature))
+    elif not callable(plugin):
+        return found
     return [one if isinstance(one, UserFeature) else feature(one) for one in found]
 
 
-def is_recipe(plugin: object) -> bool:
-    """Whether a plugin is code, as against finished columns."""
-    return isinstance(plugin, str | Path) or callable(plugin)
+def plugin_features(plugin: Any, panel: Panel, audit: bool) -> list[Feature]:
+    """A plugin's columns on this panel. It has to run before their names are known."""
+    words = "Your own feature"
+    if isinstance(plugin, UserFeature):
+        table, words = plugin.table(panel), plugin.description or words
+        if audit:
+            what = f"feature {plugin.name!r}"
+            with step(f"Auditing {what}"):
+                refuse_leaks(plugin.recipe(panel), panel.frame, what, cuts=audit_cuts(panel))
+    else:
+        table = _screened(plugin, panel)
+    return [Feature(str(name), words, partial(_given, values)) for name, values in table.items()]
 
 
-def _is_marked(value: object) -> bool:
-    return isinstance(value, UserFeature)
+def _given(values: pd.Series, panel: Panel) -> np.ndarray:
+    return values.reindex(panel.index).to_numpy()
+
+
+def audit_cuts(panel: Panel) -> int:
+    """Short histories are cheap to recompute, so they are cut more often."""
+    return int(np.clip(300_000 // len(panel.index), 12, 64))
+
+
+def _screened(result: Any, panel: Panel) -> pd.DataFrame:
+    """Finished columns cannot be recomputed, so see whether they know the coming returns."""
+    name = getattr(result, "short_name" if hasattr(result, "output_names") else "name", None)
+    if isinstance(result, pd.Series | pd.DataFrame) and result.index.isin(panel.index).any():
+        result = result[result.index.isin(panel.index)]  # It may cover a longer history.
+    table = as_table(result, panel.index, name if isinstance(name, str) else "feature")
+    close = panel.frame["close"]
+    for bars in (1, 5, 20):
+        for column in flag_suspects(
+            table, close.groupby(panel.cells[1]).shift(-bars) / close
+        ).index:
+            raise LookAheadError(
+                f"feature {column!r} predicts the return of the next {bars} bar(s) implausibly "
+                "well; pass the function that computes it, so that it can be audited"
+            )
+    return table
 
 
 def as_table(result: Any, index: pd.Index, name: str) -> pd.DataFrame:

@@ -12,7 +12,7 @@ from quantsel.config import Config
 from quantsel.config.sections import Data
 from quantsel.data import download_prices, load_prices, sample_prices
 from quantsel.errors import ConfigError, DataError
-from quantsel.features import resolve_options
+from quantsel.features import FeatureSet
 from quantsel.jobs import executor
 from quantsel.labels import KINDS
 from quantsel.optimization import Search
@@ -56,7 +56,7 @@ class Plan:
     """
 
     config: Config
-    features: dict[str, Any]
+    features: FeatureSet
     label: dict[str, Any]
     rule: Strategy | None
     code: dict[str, dict[str, bytes]]
@@ -98,7 +98,7 @@ def prepare(config: Config) -> Plan:
     name = config.strategy.name
     plan = Plan(
         config=config,
-        features=resolve_options(**config.features.options()),
+        features=FeatureSet.of(**config.features.options()),
         label=label,
         rule=None if name is None else find_strategy(name),
         code={

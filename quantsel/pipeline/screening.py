@@ -13,9 +13,10 @@ from quantsel.config.loading import load_options
 from quantsel.config.sections import Reading, Selection
 from quantsel.data import read_table
 from quantsel.errors import ConfigError, DataError, LookAheadError, unknown
-from quantsel.features import audit_features, build_features, flag_suspects
+from quantsel.features import flag_suspects
 from quantsel.labels import build_labels
 from quantsel.output import FORMAT_VERSION, SUMMARY, new_folder, write_csv, write_json
+from quantsel.panel import Panel
 from quantsel.pipeline.plan import prepare, read_prices
 from quantsel.progress import step
 from quantsel.selection import BorutaShap
@@ -89,18 +90,20 @@ class Screen:
 def feature_table(config: Config, with_label: bool = False) -> pd.DataFrame:
     """The config's features on its prices, and its label if asked."""
     plan, prices = prepare(config), read_prices(config.data)
-    table = build_features(prices, **plan.features)
-    if not with_label:
-        return table
-    if "label" in table:
-        raise ConfigError("a feature is already named 'label'; give it another name")
-    return pd.concat([table, build_labels(prices, **plan.label).values.rename("label")], axis=1)
+    table, descriptions = plan.features.build(Panel.of(prices))
+    if with_label:
+        if "label" in table:
+            raise ConfigError("a feature is already named 'label'; give it another name")
+        labels = build_labels(prices, **plan.label).values.rename("label")
+        table = pd.concat([table, labels], axis=1)
+    table.attrs["descriptions"] = descriptions
+    return table
 
 
 def audit(config: Config) -> pd.DataFrame:
     """Every feature of the config that looks ahead, and its strategy or label if they do."""
     plan, prices = prepare(config), read_prices(config.data)
-    found = audit_features(prices, **plan.features)
+    found = plan.features.audit(prices)
     checks: dict[str, Callable[[], object]] = {}
     if callable(plan.label["kind"]):
         checks["(label)"] = lambda: build_labels(prices, **plan.label)

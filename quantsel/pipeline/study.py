@@ -9,12 +9,11 @@ import pandas as pd
 
 from quantsel.config import Config
 from quantsel.errors import ConfigError, DataError, unknown
-from quantsel.features import build_features, describe
 from quantsel.jobs import executor
 from quantsel.jobs.identity import libraries
 from quantsel.labels import build_labels
 from quantsel.optimization import judge
-from quantsel.panel import is_panel, row_name, times_of
+from quantsel.panel import Panel, is_panel, row_name, times_of
 from quantsel.pipeline.plan import Plan, Recipe, split_rows
 from quantsel.pipeline.window import Outcome, Table, as_jobs, run_window, run_windows
 from quantsel.progress import step
@@ -36,7 +35,7 @@ def run_prices(prices: pd.DataFrame, plan: Plan) -> RunResult:
     splits = split_rows(config, bars.index, labels.end_time)
     if (start := times_of(splits[0].test)[0]) == times_of(bars.index)[-1]:
         raise DataError(f"too few rows: only {row_name(start)} is left to test; train on less")
-    features = build_features(bars, **plan.features)
+    features, descriptions = plan.features.build(Panel.of(bars))
     for name in (recipe.selector or {}).get("always_keep") or ():
         if name not in features:
             raise ConfigError(f"selection.always_keep: {unknown('feature', name, features)}")
@@ -55,7 +54,7 @@ def run_prices(prices: pd.DataFrame, plan: Plan) -> RunResult:
         config=settings,
         prices=prices,
         strategy=recipe.strategy.name,
-        descriptions={name: describe(name) for name in features},
+        descriptions=descriptions,
         windows=windows,
         forecasts=pd.concat([outcome.forecasts for outcome in outcomes]),
         weights=weights,

@@ -5,7 +5,8 @@ import pandas as pd
 import pytest
 
 from quantsel.errors import ConfigError, DataError, ResourceError
-from quantsel.features import build_features, resolve_options
+from quantsel.features import FeatureSet, build_features
+from quantsel.panel import Panel
 from tests.markets import ragged_panel, random_bars
 
 
@@ -123,7 +124,7 @@ def test_bad_options_are_refused_even_without_prices(options, words):
     with pytest.raises(ConfigError, match=words):
         columns(**options)
     with pytest.raises(ConfigError, match=words):
-        resolve_options(**options)
+        FeatureSet.of(**options)
 
 
 def test_options_at_odds_with_the_prices():
@@ -149,3 +150,44 @@ def test_a_table_that_cannot_fit_is_refused(monkeypatch):
     monkeypatch.setattr("psutil.virtual_memory", lambda: SimpleNamespace(available=2**27))
     with pytest.raises(ResourceError, match="GiB"):
         build_features(random_bars(20_000), names="sma", windows=range(2, 2000))
+
+
+def test_chosen_rows_and_columns_come_in_one_block():
+    prices, calls = ragged_panel(200), []
+    features = FeatureSet.of(
+        preset="small", ranks=["ibs"], plugins=[lambda b: calls.append(1) or b["low"]]
+    )
+    whole, words = features.build(Panel.of(prices))
+    rows, only = np.arange(len(prices)) % 3 == 0, ["ibs_rank", "lambda", "rsi_14"]
+    calls.clear()
+    part, some = features.build(Panel.of(prices), rows, only, np.float32, audit=False)
+    pd.testing.assert_frame_equal(part, whole.loc[rows, only].astype("float32"))
+    assert np.shares_memory(part.to_numpy(), part["rsi_14"].to_numpy())
+    assert some == {name: words[name] for name in only}
+    assert len(calls) == 4
+    with pytest.raises(ConfigError, match="did you mean 'rsi_14'"):
+        features.build(Panel.of(prices), only=["rsi_15"], audit=False)
+
+
+def test_non_members_warm_up_but_neither_get_nor_give_a_rank():
+    prices = ragged_panel(100, ragged=False).assign(member=True)
+    joins = prices.index.levels[0][50]
+    outside = (prices.index.get_level_values(1) == "S1") & (
+        prices.index.get_level_values(0) < joins
+    )
+    table = build_features(prices.assign(member=~outside), names="rsi", ranks=True)
+    assert table["rsi_14_rank"][outside].isna().all()
+    without = build_features(prices.drop("S1", level=1), names="rsi", ranks=True)
+    pd.testing.assert_frame_equal(table.drop("S1", level=1)[:150], without[:150])
+    pd.testing.assert_frame_equal(
+        table[200:], build_features(prices, names="rsi", ranks=True)[200:]
+    )
+
+
+def test_a_halt_is_a_holiday():
+    prices = random_bars()
+    halt = prices.index[300:320]
+    prices.loc[halt] = [*[prices["close"].iloc[299]] * 4, 0]
+    table = build_features(prices)
+    assert table.loc[halt].isna().all(axis=None)
+    pd.testing.assert_frame_equal(table.drop(halt), build_features(prices.drop(halt)))

@@ -3,7 +3,8 @@ import pandas as pd
 import pytest
 
 from quantsel.errors import ConfigError, DataError
-from quantsel.features import Outside, build_features, describe, resolve_options
+from quantsel.features import FeatureSet, Outside, build_features
+from quantsel.panel import Panel
 from tests.markets import ragged_panel, random_bars
 
 
@@ -57,9 +58,9 @@ def test_a_file_with_columns_prefix_and_changes(tmp_path):
     file = tmp_path / "rates.csv"
     pd.DataFrame({"a": counter() ** 2, "b": 1.0}).rename_axis("date").to_csv(file)
     source = {"path": str(file), "columns": ["a"], "name": "rate", "changes": [2]}
-    table = build_features(random_bars(), **resolve_options(preset="none", outside=[source]))
+    table, words = FeatureSet.of(preset="none", outside=[source]).build(Panel.of(random_bars()))
     assert table.loc["2015-01-05"].to_dict() == {"rate_a": 16, "rate_a_change_2": 12}
-    assert "2 observations" in describe("rate_a_change_2")
+    assert "2 observations" in words["rate_a_change_2"]
 
 
 def test_a_panel_takes_common_values_or_each_symbols_own():

@@ -6,7 +6,8 @@ import ta
 import talib
 
 from quantsel.errors import ConfigError, LookAheadError, PluginError
-from quantsel.features import audit_features, build_features, describe, feature, resolve_options
+from quantsel.features import FeatureSet, audit_features, build_features, describe, feature
+from quantsel.panel import Panel
 from tests.markets import ragged_panel, random_bars
 
 
@@ -14,6 +15,10 @@ def only(plugins, prices=None):
     return build_features(
         random_bars() if prices is None else prices, preset="none", plugins=plugins
     )
+
+
+def described(plugin):
+    return FeatureSet.of(preset="none", plugins=plugin).build(Panel.of(ragged_panel(50)))[1]
 
 
 @feature(windows=[3, 8])
@@ -28,7 +33,8 @@ def test_a_decorated_feature_runs_for_each_window_and_symbol():
     assert list(table) == [*build_features(prices), "stretch_3", "stretch_8"]
     expected = stretch(prices.xs("S3", level=1), 8)
     np.testing.assert_allclose(table["stretch_8"].xs("S3", level=1), expected)
-    assert describe("stretch_8") == "Close over its recent low"
+    assert described(stretch)["stretch_8"] == "Close over its recent low"
+    assert describe("stretch_8") == ""
 
 
 def test_a_panel_feature_sees_every_symbol():
@@ -37,7 +43,7 @@ def test_a_panel_feature_sees_every_symbol():
         return prices["volume"] / prices["volume"].groupby("time").transform("sum")
 
     np.testing.assert_allclose(only(f, ragged_panel())["share"].groupby("time").sum(), 1)
-    assert describe("share") == "Share of the volume"
+    assert described(f)["share"] == "Share of the volume"
 
 
 @pytest.mark.parametrize(
@@ -67,9 +73,9 @@ def test_a_file_gives_its_marked_features(tmp_path):
         "def marked(bars): return plain(bars) - 1\n"
     )
     assert list(only([file, f"{file}:plain"])) == ["marked", "plain"]
-    packed = cloudpickle.dumps(resolve_options(preset="none", plugins=[str(file)]))
+    packed = cloudpickle.dumps(FeatureSet.of(preset="none", plugins=[str(file)]))
     file.unlink()
-    assert list(build_features(random_bars(), **cloudpickle.loads(packed))) == ["marked"]
+    assert list(cloudpickle.loads(packed).build(Panel.of(random_bars()))[0]) == ["marked"]
 
 
 def test_vectorbt_indicators_are_accepted():
