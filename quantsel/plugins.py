@@ -81,19 +81,6 @@ def resolve_spec(spec: str, folder: str | Path) -> str:
     return f"{(Path(folder) / file).resolve()}{':' if name else ''}{name}"
 
 
-def plugin_sources(spec: str | Path, kind: Kind) -> list[Path]:
-    """The plugin's file and those it imports from beside it. A built-in name has none."""
-    if file := plugin_file(spec):
-        return _sources(file, kind)
-    if ":" not in str(spec) and str(spec) not in entry_points(group=_GROUPS[kind]).names:
-        return []
-    place, _ = _locate(str(spec), kind, ())
-    package = _load(place.partition(".")[0], kind)
-    if folders := getattr(package, "__path__", None):
-        return sorted(file for folder in folders for file in Path(folder).rglob("*.py"))
-    return _sources(Path(inspect.getfile(package)), kind)
-
-
 @contextmanager
 def blame(what: str) -> Iterator[None]:
     """Turn whatever user code raises into one line that points at the user's own file."""
@@ -136,7 +123,10 @@ def _is_function_of(module: ModuleType, value: Any) -> bool:
     return inspect.isfunction(value) and value.__module__ == module.__name__
 
 
-def _sources(file: Path, kind: Kind) -> list[Path]:
+def plugin_sources(spec: str | Path, kind: Kind) -> list[Path]:
+    """A plugin's file, and those that it imports from beside it. Any other name has none."""
+    if (file := plugin_file(spec)) is None:
+        return []
     if not file.is_file():
         raise PluginError(f"{kind} file {file} does not exist")
     files = [file.resolve()]
@@ -156,7 +146,7 @@ def _load(place: str, kind: Kind) -> ModuleType:
     if (file := plugin_file(place)) is None:
         with blame(f"{kind} module {place!r}"):
             return import_module(place)
-    sources = _sources(file, kind)
+    sources = plugin_sources(file, kind)
     # Naming the module after its content reloads an edited file and no other.
     key = hashlib.sha256(b"\0".join([bytes(sources[0]), *map(Path.read_bytes, sources)]))
     name = f"quantsel_plugin_{key.hexdigest()[:16]}"

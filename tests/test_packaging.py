@@ -25,7 +25,7 @@ def test_the_wheel_holds_the_whole_package_and_nothing_else(tmp_path):
     assert {name.partition("/")[0] for name in installed} == {"quantsel"}
     needed = [
         path.relative_to(ROOT).as_posix()
-        for pattern in ("*.py", "py.typed", "templates/*.*")
+        for pattern in ("*.py", "py.typed", "templates/*.*", "samples/*.*")
         for path in (ROOT / "quantsel").rglob(pattern)
     ]
     assert installed == set(needed)

@@ -70,7 +70,6 @@ def test_entry_points_and_modules(write, tmp_path, monkeypatch):
     write("[quantsel.labels]\nmagic = installed_labels:magic", "mine-1.dist-info/entry_points.txt")
     monkeypatch.syspath_prepend(tmp_path)
     assert load_plugin("magic", "label")() == load_plugin("installed_labels:magic", "label")() == 3
-    assert plugin_sources("magic", "label") == [tmp_path / "installed_labels.py"]
     assert plugin_sources("direction", "label") == []
     with pytest.raises(PluginError, match="did you mean 'magic'"):
         load_plugin("magik", "label")

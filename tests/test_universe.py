@@ -175,14 +175,14 @@ def test_a_killed_run_resumes_all_but_what_changed(local, config, tmp_path):
         return status, set((tmp_path / "log").read_text().split())
 
     (tmp_path / "trap").touch()
-    config["jobs"] = {"workers": 1}  # on a slow machine the default would move C to a worker
+    config["jobs"] = {"workers": 1, "resume": "always"}
     file = tmp_path / "prices/B.csv"
     right = file.read_text()
     random_bars(1200, seed=99, start="2015-01-06").to_csv(file)
     assert run() == (-signal.SIGKILL, {"=D", "A", "B", "C"})
     assert not (tmp_path / "out").exists()
     file.write_text(right)
-    config["jobs"] = {}
+    config["jobs"] = {"resume": "always"}
     assert run() == (0, {"B", "C"})
     assert_same_tables(tmp_path / "out", local)
     assert len(list((tmp_path / "cache/jobs").iterdir())) == 1  # the other B's, left to expire

@@ -27,6 +27,16 @@ def load_config(
     overrides
         Settings such as "label.horizon=10", each value in YAML. A path among them is relative to
         the working folder.
+
+    Returns
+    -------
+    Config
+        Every section, with defaults for whatever was left out.
+
+    Examples
+    --------
+    >>> load_config({"data": {"sample": "nasdaq"}}, ["label.horizon=10"]).label.horizon
+    10
     """
     folder, place = Path(), ""
     if isinstance(source, str | Path):

@@ -21,10 +21,12 @@ from quantsel.config.sections import (
     WalkForward,
 )
 from quantsel.features import Outside
+from quantsel.labels import KINDS
 from quantsel.optimization import Search
 from quantsel.options import Options
 from quantsel.plugins import Kind, resolve_spec
 from quantsel.trading import Model, Terms
+from quantsel.trading.builtin import BUILTIN
 
 PLUGIN_KEYS: dict[Kind, tuple[str, str]] = {
     "feature": ("features", "plugins"),
@@ -94,6 +96,16 @@ class Config(Options):
             for spec in value if isinstance(value, list | tuple) else [value]:
                 if isinstance(spec, str | Path):
                     yield kind, str(spec)
+
+    @property
+    def runs_user_code(self) -> bool:
+        """Whether any feature, label, strategy or model is the user's own."""
+        return bool(
+            self.features.plugins
+            or self.label.kind not in KINDS
+            or self.strategy.name not in (None, *BUILTIN)
+            or self.model.estimator.partition(".")[0] not in ("xgboost", "sklearn", "lightgbm")
+        )
 
     def anchored(self, base: Callable[[str, str], Path]) -> Self:
         """Make every path absolute, from the folder that `base(section, key)` gives."""

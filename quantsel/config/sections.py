@@ -230,9 +230,10 @@ class Jobs(Options):
     """Where windows, model settings and a universe's symbols run."""
 
     workers: Annotated[int, Field(ge=1)] | None = None
-    """Local processes. By default jobs run in this process, and move to one process a core when
-    they leave cores idle and enough work remains."""
+    """Local processes. By default one a core from 16 symbols, or 100 windows or model settings;
+    fewer jobs run in this process."""
     address: str | None = None
     """A Dask scheduler to run the jobs on, such as tcp://127.0.0.1:8786."""
-    resume: bool = True
-    """Keep finished jobs until the run ends, so that a killed run carries on where it stopped."""
+    resume: bool | Literal["always"] = True
+    """Let a killed run carry on where it stopped, unless it runs your own code, which may read
+    files that have changed. "always" resumes that too."""

@@ -5,28 +5,21 @@ Each yields `(name, result, error)` as jobs finish, in any order.
 
 from __future__ import annotations
 
-import multiprocessing
 import os
 import pickle
 import signal
-import sys
 import traceback
 import warnings
-from collections import Counter, deque
-from collections.abc import Callable, Iterator, Mapping
+from collections import Counter
+from collections.abc import Callable, Generator, Mapping
 from concurrent.futures import BrokenExecutor
-from contextlib import contextmanager, suppress
 from contextvars import ContextVar
 from functools import partial
-from multiprocessing import resource_tracker
 from typing import TYPE_CHECKING, Any
 from uuid import uuid4
 
 import numpy as np
-import psutil
 from joblib import Parallel, cpu_count, delayed, parallel_config
-from joblib.externals.loky import get_reusable_executor
-from joblib.externals.loky.backend import resource_tracker as loky_tracker
 
 from quantsel.errors import ConfigError, PluginError, ResourceError
 from quantsel.jobs.identity import pack, platform
@@ -54,19 +47,18 @@ def run_here(task: Task, name: str, item: object) -> Outcome:
         inside_job.reset(token)
 
 
-def run_in_processes(task: Task, items: Mapping[str, object], workers: int) -> Iterator[Outcome]:
+def run_in_processes(task: Task, items: Mapping[str, object], workers: int) -> Generator[Outcome]:
     """Run jobs in local processes that split the cores between them."""
-    parcel = _parcel(task)
+    parcel, waiting = parcel_of(task), list(items.items())
     threads = max(1, cpu_count() // workers)
-    # Ctrl-C reaches the workers too. They leave it to this process, which then kills them.
+    # Ctrl-C reaches the workers too. They leave it to this process, where joblib then ends them.
     deaf = {"initializer": signal.signal, "initargs": (signal.SIGINT, signal.SIG_IGN)}
     with parallel_config("loky", inner_max_num_threads=threads, **deaf):
         parallel = Parallel(workers, return_as="generator_unordered", batch_size=1)
     try:
-        with _interrupts_held():  # a worker can already die while the first jobs are handed out
-            finished = parallel(
-                delayed(_run_packed)(parcel, _parcel(job), threads) for job in items.items()
-            )
+        finished = parallel(
+            delayed(_run_packed)(parcel, parcel_of(job), threads) for job in waiting
+        )
         for outcome in finished:
             yield pickle.loads(outcome)
     except BrokenExecutor as error:
@@ -74,36 +66,10 @@ def run_in_processes(task: Task, items: Mapping[str, object], workers: int) -> I
             "a worker process died, most likely for lack of memory; "
             "lower jobs.workers and run again to resume"
         ) from error
-    except GeneratorExit:
-        _stop_processes(finished)
+    except GeneratorExit:  # joblib complains of unread results, so the jobs handed out finish
+        waiting.clear()
+        list(finished)
         raise
-
-
-def _stop_processes(finished: Iterator[bytes]) -> None:
-    """Closing `finished` races with loky's dispatch thread, but loky copes with dead workers."""
-    pool = get_reusable_executor(reuse=True)
-    for process in multiprocessing.active_children():
-        if process.name.startswith("LokyProcess"):
-            with suppress(psutil.NoSuchProcess):  # after one death, loky kills the rest too
-                psutil.Process(process.pid).kill()
-    with suppress(BrokenExecutor):
-        deque(finished, maxlen=0)
-    pool.shutdown()  # or the next run could be given the pool before loky knows that it is dead
-
-
-@contextmanager
-def _interrupts_held() -> Iterator[None]:
-    """Put off Ctrl-C. Processes started inside inherit that, and so are deaf while they import."""
-    if sys.platform == "win32":
-        yield
-        return
-    for tracker in (resource_tracker, loky_tracker):
-        tracker.ensure_running()  # starting one lifts the hold
-    held = signal.pthread_sigmask(signal.SIG_BLOCK, {signal.SIGINT})
-    try:
-        yield
-    finally:
-        signal.pthread_sigmask(signal.SIG_SETMASK, held)
 
 
 def connect(address: str) -> Client:
@@ -126,7 +92,7 @@ def connect(address: str) -> Client:
     return client
 
 
-def run_on_cluster(task: Task, items: Mapping[str, object], client: Client) -> Iterator[Outcome]:
+def run_on_cluster(task: Task, items: Mapping[str, object], client: Client) -> Generator[Outcome]:
     """Run jobs on Dask workers. The scheduler runs a lost worker's jobs again."""
     from distributed import KilledWorker, as_completed
 
@@ -136,10 +102,10 @@ def run_on_cluster(task: Task, items: Mapping[str, object], client: Client) -> I
     with warnings.catch_warnings():
         # Dask suggests `scatter`, but scattered data dies with its worker and a task does not.
         warnings.filterwarnings("ignore", "Sending large graph")
-        parcel = client.submit(np.asarray, _parcel(task), pure=False)
+        parcel = client.submit(np.asarray, parcel_of(task), pure=False)
         job = partial(_run_on_worker, slots, platform())
         names = {
-            client.submit(job, parcel, _parcel((name, item)), key=f"quantsel-{uuid4().hex}"): name
+            client.submit(job, parcel, parcel_of((name, item)), key=f"quantsel-{uuid4().hex}"): name
             for name, item in items.items()
         }
     suspects = []
@@ -166,16 +132,7 @@ def run_on_cluster(task: Task, items: Mapping[str, object], client: Client) -> I
             yield name, None, ResourceError(f"{name} killed every worker that tried it")
 
 
-def can_send(task: Task) -> bool:
-    """Whether a task can leave this process."""
-    try:
-        _parcel(task)
-    except PluginError:
-        return False
-    return True
-
-
-def _parcel(value: object) -> np.ndarray:
+def parcel_of(value: object) -> np.ndarray:
     """Pickle into an array, which joblib shares between processes and Dask leaves unopened."""
     try:
         return np.frombuffer(pack(value), np.uint8)
@@ -191,7 +148,7 @@ def _run_on_worker(
 
     worker = get_worker()
     for library, version in platform().items():
-        if version != wanted[library]:
+        if version != wanted.get(library, version):
             raise ResourceError(
                 f"Dask worker {worker.address} has {library} {version}, not {wanted[library]}; "
                 "install the same version there and restart it"

@@ -1,60 +1,46 @@
 """The executor: decides which jobs still need running, and where."""
 
-from __future__ import annotations
-
 import pickle
-import time
 from collections.abc import Callable, Generator, Iterator, Mapping
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from functools import cached_property
-from typing import TYPE_CHECKING, Annotated, Any, TypeVar
+from pathlib import Path
+from typing import Any, Literal, TypeVar
 
 import psutil
 from joblib import cpu_count
-from pydantic import Field
 
-from quantsel.errors import ConfigError, QuantselError
+from quantsel.errors import ConfigError, PluginError, QuantselError
 from quantsel.jobs import backends
 from quantsel.jobs.backends import Outcome, Task
-from quantsel.jobs.identity import digest, environment
-from quantsel.jobs.reads import watched
-from quantsel.jobs.store import kept_results
+from quantsel.jobs.identity import digest, platform
+from quantsel.jobs.store import kept_results, load_results, open_store, save_result
 from quantsel.progress import step
-
-if TYPE_CHECKING:
-    from distributed import Client
 
 T = TypeVar("T")
 
-# Starting processes costs a few seconds of imports, so they must stand to save much more.
-WORTH_SAVING_SECONDS = 15.0
+# A process spends some seconds on imports, which only this many jobs repay: symbols take about a
+# second each, and windows or model settings a tenth or two.
+MANY_SYMBOLS, MANY_FITS = 16, 100
 
 
 @contextmanager
 def executor(
     *,
-    workers: Annotated[int, Field(ge=1)] | None = None,
+    workers: int | None = None,
     address: str | None = None,
-    resume: bool = True,
-) -> Iterator[Executor]:
+    resume: bool | Literal["always"] = True,
+    user_code: bool = True,
+) -> Iterator["Executor"]:
     """Run independent jobs (symbols, windows, model settings), with the same results anywhere.
 
-    Parameters
-    ----------
-    workers
-        Local processes. By default jobs run in this process, and move to one process a core
-        when they leave cores idle and enough work remains.
-    address
-        A Dask scheduler to run the jobs on, such as tcp://127.0.0.1:8786.
-    resume
-        Keep finished jobs until the run ends, so that a killed run carries on where it stopped.
+    The options are those of a config's `jobs` section. `user_code` says whether the jobs may run
+    a user's code: that can read anything, so its results are reused only with resume="always".
     """
-    if workers is not None and workers < 1:
-        raise ConfigError(f"jobs.workers must be at least 1, not {workers}")
     if workers is not None and address is not None:
         raise ConfigError("give jobs.workers or jobs.address, not both")
     with ExitStack() as stack:
-        yield Executor(workers, address, resume, stack)
+        yield Executor(workers, address, resume == "always" or (resume and not user_code), stack)
 
 
 class Executor:
@@ -67,7 +53,7 @@ class Executor:
         self, workers: int | None, address: str | None, resume: bool, stack: ExitStack
     ) -> None:
         self._workers, self._address, self._resume, self._stack = workers, address, resume, stack
-        self._store = stack.enter_context(kept_results())
+        self._kept = stack.enter_context(kept_results())
 
     def map(
         self,
@@ -78,7 +64,7 @@ class Executor:
     ) -> dict[str, T]:
         """Each job's result, in the order given. The first failure is raised."""
         results = {}
-        with closing(self._outcomes((function, shared), items, description)) as outcomes:
+        with closing(self._outcomes((function, shared), items, description, MANY_FITS)) as outcomes:
             for name, result, error in outcomes:
                 if error is not None:
                     raise error
@@ -92,90 +78,69 @@ class Executor:
         *shared: Any,
         description: str = "Jobs",
     ) -> tuple[dict[str, T], dict[str, str]]:
-        """The results of the jobs that finished, and a one-line reason for each that failed."""
+        """For whole symbols: the results of those that finished, and why each other one failed."""
+        outcomes = self._outcomes((function, shared), items, description, MANY_SYMBOLS)
+        by_name = {name: (result, error) for name, result, error in outcomes}
         results, failures = {}, {}
-        with closing(self._outcomes((function, shared), items, description)) as outcomes:
-            for name, result, error in outcomes:
-                if error is None:
-                    results[name] = result
-                else:
-                    kind = "" if isinstance(error, QuantselError) else f"{type(error).__name__}: "
-                    failures[name] = kind + " ".join(str(error).split())
-        return (
-            {name: results[name] for name in items if name in results},
-            {name: failures[name] for name in items if name in failures},
-        )
+        for name in items:
+            result, error = by_name[name]
+            if error is None:
+                results[name] = result
+            else:
+                kind = "" if isinstance(error, QuantselError) else f"{type(error).__name__}: "
+                failures[name] = kind + " ".join(str(error).split())
+        return results, failures
 
     def _outcomes(
-        self, task: Task, items: Mapping[str, Any], description: str
+        self, task: Task, items: Mapping[str, Any], description: str, many: int
     ) -> Generator[Outcome]:
         if len(items) < 2 or backends.inside_job.get():
             yield from (backends.run_here(task, name, item) for name, item in items.items())
             return
-        keys = self._keys(task, items)
-        pending = dict(items)
-        with step(description, total=len(items)) as advance:
-            for name, key in keys.items():
-                try:
-                    result = self._store.load(key)
-                except KeyError:
-                    continue
-                del pending[name]
+        files = _result_files(task, items) if self._resume else {}
+        self._kept.update(files.values())
+        done = load_results(files)
+        yield from ((name, result, None) for name, result in done.items())
+        pending = {name: item for name, item in items.items() if name not in done}
+        with (
+            step(description, len(pending)) as advance,
+            closing(self._run(task, pending, many)) as outcomes,
+        ):
+            for name, result, error in outcomes:
+                if error is None and files:
+                    save_result(files[name], result)
                 advance()
-                yield name, result, None
-            if keys:
-                task = (watched, (task[0], *task[1]))
-            with closing(self._run(task, pending)) as outcomes:
-                for name, result, error in outcomes:
-                    if error is None and keys:
-                        result, stamps = result
-                        self._store.save(keys[name], result, stamps)
-                    advance()
-                    yield name, result, error
+                yield name, result, error
 
-    def _keys(self, task: Task, items: Mapping[str, Any]) -> dict[str, str]:
-        if not self._resume:
-            return {}
-        try:
-            common = digest((self._environment, task))
-            return {name: digest((common, item)) for name, item in items.items()}
-        except (pickle.PicklingError, TypeError, OSError):
-            return {}  # a plugin holds a connection, say: it still runs, but has no identity
-
-    def _run(self, task: Task, pending: dict[str, Any]) -> Generator[Outcome]:
+    def _run(self, task: Task, pending: dict[str, Any], many: int) -> Generator[Outcome]:
         if pending and self._address is not None:
             yield from backends.run_on_cluster(task, pending, self._client)
             return
         workers = min(self._workers or 1, len(pending))
-        names = list(pending)
-        while workers == 1 and names:
-            name = names.pop(0)
-            wall, busy = time.perf_counter(), time.process_time()
-            outcome = backends.run_here(task, name, pending[name])
-            wall, busy = time.perf_counter() - wall, time.process_time() - busy
-            yield outcome
-            # The first job pays for imports and compiling, so it says little about the rest.
-            if self._workers is None and len(pending) - len(names) > 1:
-                workers = _processes_worth_starting(wall, busy, len(names))
-                if workers > 1 and not backends.can_send(task):
-                    workers, self._workers = 1, 1
-        if names:
-            yield from backends.run_in_processes(task, {n: pending[n] for n in names}, workers)
+        if self._workers is None and len(pending) >= many:
+            # The first job compiles the kernels for all, and shows how much memory one takes.
+            first = next(iter(pending))
+            yield backends.run_here(task, first, pending.pop(first))
+            room = psutil.virtual_memory().available // (2 * psutil.Process().memory_info().rss)
+            with suppress(PluginError):  # a plugin that cannot be sent keeps the jobs here
+                backends.parcel_of(task)
+                workers = min(cpu_count(), len(pending), room)
+        if workers > 1:
+            yield from backends.run_in_processes(task, pending, workers)
+        else:
+            yield from (backends.run_here(task, name, item) for name, item in pending.items())
 
     @cached_property
-    def _environment(self) -> str:
-        return environment()
-
-    @cached_property
-    def _client(self) -> Client:
+    def _client(self) -> Any:
         with step("Waiting for the Dask cluster"):
             client = backends.connect(str(self._address))
         self._stack.callback(client.close)
         return client
 
 
-def _processes_worth_starting(wall: float, busy: float, remaining: int) -> int:
-    """How many processes to give the remaining jobs, from one job's wall and CPU seconds."""
-    fit_in_memory = psutil.virtual_memory().available // (2 * psutil.Process().memory_info().rss)
-    workers = max(1, min(cpu_count(), remaining, fit_in_memory))
-    return workers if remaining * (wall - busy / workers) > WORTH_SAVING_SECONDS else 1
+def _result_files(task: Task, items: Mapping[str, Any]) -> dict[str, Path]:
+    try:
+        folder, common = open_store(), digest((platform(), task))
+        return {name: folder / digest((common, item)) for name, item in items.items()}
+    except (pickle.PicklingError, TypeError):
+        return {}  # a plugin holds a connection, say: it still runs, but has no identity

@@ -71,7 +71,7 @@ def _run_windows(
     splits: list[Split], table: Table, recipe: Recipe, config: Config
 ) -> list[Outcome]:
     """Windows are jobs. A lone one stays here and sends out its model settings."""
-    with executor(**config.jobs.options()) as pool:
+    with executor(**config.jobs.options(), user_code=config.runs_user_code) as pool:
         if len(splits) == 1:
             return [run_window(splits[0], table, recipe, as_jobs(pool))]
         size = 1

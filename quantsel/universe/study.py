@@ -35,7 +35,7 @@ def run_universe(
     items = {symbol: (symbol, bars) for symbol, bars in tables.items()}
     # Where a job runs is no part of what it computes, so a killed run may resume elsewhere.
     anywhere = replace(plan, config=plan.config.model_copy(update={"jobs": Jobs()}))
-    with executor(**plan.config.jobs.options()) as jobs:
+    with executor(**plan.config.jobs.options(), user_code=plan.config.runs_user_code) as jobs:
         studies, lost = jobs.attempt(_study, items, anywhere, description="Symbols")
     if not studies:
         symbol, reason = next(iter(lost.items()))

@@ -166,3 +166,17 @@ def test_every_setting_is_described_and_the_reference_is_current():
         assert all(field.description for field in section.model_fields.values()), section
     page = (ROOT / "docs" / "config.md").read_text(encoding="utf-8")
     assert page == reference.markdown(), "run: quantsel schema --markdown > docs/config.md"
+
+
+@pytest.mark.parametrize(
+    ("settings", "expected"),
+    [
+        ({}, False),
+        ({"strategy": {"name": "top_k"}, "model": {"estimator": "sklearn.svm.SVR"}}, False),
+        ({"features": {"plugins": ["mine.py"]}}, True),
+        ({"label": {"kind": lambda bars: bars}}, True),
+        ({"strategy": {"name": "an_entry_point"}}, True),
+    ],
+)
+def test_a_config_knows_whether_it_runs_a_users_code(settings, expected):
+    assert load_config(settings).runs_user_code is expected

@@ -8,7 +8,7 @@ import pandas as pd
 import pytest
 
 from quantsel.jobs import identity
-from quantsel.jobs.identity import digest, environment, pack
+from quantsel.jobs.identity import digest, pack, platform
 from quantsel.plugins import load_plugin
 
 
@@ -52,7 +52,7 @@ def test_a_digest_is_the_same_in_another_process(tmp_path):
     (tmp_path / "rule.py").write_text("def rule(x):\n    return x in {'up', 'down', 'flat'}\n")
     code = (
         "from quantsel.jobs.identity import *; from quantsel.plugins import load_plugin;"
-        "print(digest((load_plugin('rule.py', 'feature'), {'x', 'y', 'z'}, environment())))"
+        "print(digest((load_plugin('rule.py', 'feature'), {'x', 'y', 'z'}, platform())))"
     )
     first, second = (
         subprocess.check_output(
@@ -70,15 +70,8 @@ def test_a_function_is_known_by_its_code_and_what_it_closes_over():
     assert digest(scaled(2)) == digest(scaled(2)) != digest(scaled(3))
 
 
-@pytest.mark.parametrize(
-    "source",
-    [
-        "import helper\ndef rule():\n    return helper.LEVEL\n",
-        "def rule():\n    import helper\n    return helper.LEVEL\n",
-    ],
-)
-def test_editing_a_plugins_neighbour_changes_its_digest(tmp_path, source):
-    (tmp_path / "rule.py").write_text(source)
+def test_editing_a_plugins_neighbour_changes_its_digest(tmp_path):
+    (tmp_path / "rule.py").write_text("import helper\ndef rule():\n    return helper.LEVEL\n")
     digests = set()
     for level in (1, 2):
         (tmp_path / "helper.py").write_text(f"LEVEL = {level}\n")
@@ -95,18 +88,12 @@ def test_a_users_module_travels_without_its_file(tmp_path, monkeypatch):
     assert pickle.loads(parcel)() == 7
 
 
-def test_the_environment_follows_library_versions(tmp_path, monkeypatch):
-    before = environment()
+def test_the_platform_follows_library_versions_and_our_own_source(tmp_path, monkeypatch):
     (tmp_path / "numpy-99.0.dist-info").mkdir()
     monkeypatch.syspath_prepend(tmp_path)
-    assert identity.libraries()["numpy"] == "99.0"
-    assert environment() != before
-
-
-def test_the_environment_follows_our_own_source(tmp_path, monkeypatch):
     monkeypatch.setattr(identity, "_PACKAGE", tmp_path)
-    monkeypatch.setattr(identity, "platform", identity.platform.__wrapped__)
     (tmp_path / "stage.py").write_text("LEVEL = 1")
-    before = environment()
+    before = platform.__wrapped__()
+    assert before["numpy"] == "99.0"
     (tmp_path / "stage.py").write_text("LEVEL = 2")
-    assert environment() != before
+    assert platform.__wrapped__() != before

@@ -1,23 +1,22 @@
-import multiprocessing
 import os
-import py_compile
 import signal
 import socket
 import subprocess
 import sys
 import threading
 import time
-from contextlib import suppress
+from functools import partial
 
 import joblib
 import psutil
 import pytest
 
 from quantsel.errors import ConfigError, DataError, PluginError, ResourceError
-from quantsel.jobs import backends, executor, kept_results, pool
+from quantsel.jobs import backends, kept_results, pool
 from quantsel.jobs import store as store_module
 from quantsel.plugins import load_plugin
 
+executor = partial(pool.executor, user_code=False)
 ITEMS = {"c": 3, "a": 1, "b": 2}
 
 
@@ -88,13 +87,20 @@ def test_map_raises_a_failure_as_it_was_raised(place):
         jobs.map(picky, {"a": 1, "c": 3})
 
 
-def test_processes_stopped_after_a_failure_do_not_fail_the_next_run():
-    with executor(workers=2, resume=False) as jobs:
-        for _ in range(4):
-            outcomes = backends.run_in_processes((scale, (1,)), ITEMS, 2)
-            assert len([next(outcomes) for _ in ITEMS]) == 3
-            outcomes.close()
+def test_a_failure_stops_the_queue_and_spares_the_callers_own_processes(tmp_path):
+    def job(item):
+        (tmp_path / str(item)).touch()
+        time.sleep(0.05 * bool(item))
+        return 1 // item
+
+    with subprocess.Popen([sys.executable, "-c", "input()"], stdin=subprocess.PIPE) as own:
+        with executor(workers=2) as jobs:
+            with pytest.raises(ZeroDivisionError):
+                jobs.map(job, {str(n): n for n in range(500)})
             assert jobs.map(scale, ITEMS, 1) == ITEMS
+        own.communicate(b"\n")
+    assert own.returncode == 0
+    assert not (tmp_path / "499").exists()
 
 
 def test_a_plugin_works_where_its_files_are_absent(place, tmp_path):
@@ -123,15 +129,14 @@ def test_a_single_job_and_a_nested_one_are_plain_calls(store):
     assert not store.exists()
 
 
-def test_slow_idle_jobs_move_to_processes(monkeypatch):
+def test_many_jobs_go_to_processes_unless_they_cannot_be_sent(monkeypatch):
     monkeypatch.setattr(pool, "cpu_count", lambda: 2)
-    assert pool._processes_worth_starting(wall=1, busy=2, remaining=500) == 1
-    assert pool._processes_worth_starting(wall=1, busy=1, remaining=5) == 1
-    assert pool._processes_worth_starting(wall=1, busy=1, remaining=500) == 2
-    monkeypatch.setattr(pool, "WORTH_SAVING_SECONDS", -1e9)
+    items, lock = {str(n): n for n in range(pool.MANY_SYMBOLS)}, threading.Lock()
     with executor() as jobs:
-        ids = jobs.map(process_id, {str(n): n for n in range(5)})
-    assert [pid == os.getpid() for pid in ids.values()] == [True, True, False, False, False]
+        first, *rest = jobs.attempt(process_id, items)[0].values()
+        held, _ = jobs.attempt(lambda item: lock and os.getpid(), items)
+    assert first == os.getpid() not in rest
+    assert set(held.values()) == {os.getpid()}
 
 
 def test_an_interrupted_run_resumes_and_then_leaves_nothing(tmp_path, store):
@@ -164,46 +169,23 @@ def test_results_outlast_a_failure_to_save_them(tmp_path, store):
     assert not list(store.iterdir())
 
 
-def test_a_file_that_a_job_reads_for_itself_is_part_of_its_input(place, tmp_path):
+@pytest.mark.parametrize(("resume", "expected"), [(True, 11), ("always", 7)])
+def test_a_users_code_is_reused_only_if_asked(tmp_path, resume, expected):
     def job(item):
-        return item * int((tmp_path / "factor").read_text()), time.time_ns()
-
-    def run():
-        with suppress(KeyboardInterrupt), executor(**place) as jobs:
-            result = jobs.map(job, ITEMS)["a"]
-            raise KeyboardInterrupt
-        return result
+        return item * int((tmp_path / "factor").read_text())
 
     (tmp_path / "factor").write_text("7")
-    assert run() == run()
+    interrupted(job, ITEMS, resume=resume, user_code=True)
     (tmp_path / "factor").write_text("11")
-    assert run()[0] == 11
+    with executor(resume=resume, user_code=True) as jobs:
+        assert jobs.map(job, ITEMS)["a"] == expected
 
 
-def test_a_module_that_a_job_imports_late_is_part_of_its_input(tmp_path, monkeypatch):
-    def job(item):
-        return __import__("late_helper").FACTOR * item
-
-    monkeypatch.syspath_prepend(tmp_path)
-    (tmp_path / "late_helper.py").write_text("FACTOR = 7")
-    py_compile.compile(tmp_path / "late_helper.py")
-    interrupted(job, ITEMS)
-    del sys.modules["late_helper"]
-    (tmp_path / "late_helper.py").write_text("FACTOR = 11")
-    with executor() as jobs:
-        assert jobs.map(job, ITEMS)["a"] == 11
-    del sys.modules["late_helper"]
-
-
-def test_an_environment_variable_that_a_job_names_is_part_of_its_input(monkeypatch):
-    def job(item):
-        return item * int(os.environ["MY_FACTOR"])
-
-    monkeypatch.setenv("MY_FACTOR", "7")
-    interrupted(job, ITEMS)
-    monkeypatch.setenv("MY_FACTOR", "11")
-    with executor() as jobs:
-        assert jobs.map(job, ITEMS)["a"] == 11
+def test_other_library_versions_never_reuse_a_result(tmp_path, monkeypatch):
+    interrupted(logged, ITEMS, 10, tmp_path / "log")
+    monkeypatch.setattr(pool, "platform", lambda: {"numpy": "99"})
+    interrupted(logged, ITEMS, 10, tmp_path / "log")
+    assert (tmp_path / "log").read_text() == "312312"
 
 
 def test_resume_can_be_switched_off(store):
@@ -230,9 +212,9 @@ def test_abandoned_results_are_bounded_in_age_and_size(store, monkeypatch):
     for name, days in {"new": 0, "older": 1, "ancient": 30}.items():
         (store / name).write_bytes(b"x" * 10)
         os.utime(store / name, (time.time() - days * 86400,) * 2)
-    assert {file.name for file in store_module.Store().folder.iterdir()} == {"new", "older"}
+    assert {file.name for file in store_module.open_store().iterdir()} == {"new", "older"}
     monkeypatch.setattr(store_module, "KEEP_BYTES", 15)
-    assert {file.name for file in store_module.Store().folder.iterdir()} == {"new"}
+    assert {file.name for file in store_module.open_store().iterdir()} == {"new"}
 
 
 def test_an_unpicklable_plugin_runs_here_and_is_refused_elsewhere():
@@ -248,21 +230,11 @@ def test_a_dead_process_is_explained():
         jobs.map(lambda item: os._exit(1), ITEMS)
 
 
-def test_a_process_that_dies_while_jobs_are_handed_out_is_explained():
-    class SentOnceTheWorkersAreDead:
-        def __reduce__(self):
-            while any("Loky" in process.name for process in multiprocessing.active_children()):
-                time.sleep(0.01)
-            time.sleep(0.5)  # for the pool to notice
-            return int, ()
-
-    with pytest.raises(ResourceError, match="run again"), executor(workers=2, resume=False) as jobs:
-        jobs.map(lambda item: os._exit(1), {"a": 1, "b": 2, "c": SentOnceTheWorkersAreDead()})
-
-
-@pytest.mark.parametrize("options", [{"workers": 0}, {"workers": 2, "address": "tcp://127.0.0.1"}])
-def test_bad_options_are_refused(options):
-    with pytest.raises(ConfigError, match=r"jobs\.workers"), executor(**options):
+def test_workers_and_an_address_are_refused_together():
+    with (
+        pytest.raises(ConfigError, match="not both"),
+        executor(workers=2, address="tcp://127.0.0.1"),
+    ):
         pass
 
 
@@ -281,14 +253,6 @@ def test_a_worker_with_other_code_is_refused(address, monkeypatch):
     monkeypatch.setattr(backends, "platform", lambda: ours)
     with pytest.raises(ResourceError, match="has xgboost"), executor(address=address) as jobs:
         jobs.attempt(scale, ITEMS, 1)
-
-
-@pytest.mark.skipif(sys.platform == "win32", reason="needs POSIX signals")
-def test_ctrl_c_cannot_reach_a_worker_that_is_starting():
-    code = "import os, signal; os.kill(os.getpid(), signal.SIGINT)"
-    with backends._interrupts_held():
-        assert subprocess.run([sys.executable, "-c", code]).returncode == 0
-    assert signal.SIGINT not in signal.pthread_sigmask(signal.SIG_BLOCK, [])
 
 
 ENDLESS = """
