@@ -10,11 +10,12 @@ import pandas as pd
 from quantsel.errors import ConfigError
 from quantsel.optimization.space import Candidate, model_params
 from quantsel.optimization.statistics import PBO_BLOCKS, block_means
+from quantsel.panel import Panel
 from quantsel.trading.harness import Broker
-from quantsel.trading.market import Market, span
+from quantsel.trading.market import Market
 from quantsel.trading.metrics import measure
 from quantsel.trading.strategies import Strategy
-from quantsel.trading.targets import Inputs, audit_strategy
+from quantsel.trading.targets import Allocator, audit_strategy
 from quantsel.trading.terms import Terms
 
 CHUNK_CELLS = 250_000  # candidates x bars at a time; more would only leave the CPU's cache
@@ -34,12 +35,11 @@ class Scorer:
     """
 
     def __init__(
-        self, prices: pd.DataFrame, forecasts: Forecasts, strategy: Strategy, terms: Terms, map: Map
+        self, prices: Panel, forecasts: Forecasts, strategy: Strategy, terms: Terms, map: Map
     ) -> None:
         self._prices, self._source, self._map = prices, forecasts, map
         self._strategy, self._terms = strategy, terms
         self._forecasts: dict[str, pd.Series] = {}
-        self._laid_out: tuple[str, Inputs, Broker] | None = None
         self._figures: list[dict[str, np.ndarray]] = []
         self.candidates: list[Candidate] = []
 
@@ -50,10 +50,12 @@ class Scorer:
             self.audit(candidates[0], cuts=2)
         for _, group in groupby(candidates, _setting):
             waiting = list(group)
-            inputs, broker = self._layout(waiting[0])
-            size = max(CHUNK_CELLS // len(broker.market.times), 1)
+            forecasts = self.forecasts(waiting[0])
+            allocator = Allocator(self._strategy, forecasts, self._prices)
+            broker = Broker(Market.of(self._prices, forecasts.index), self._terms)
+            size = max(CHUNK_CELLS // len(allocator.period.times), 1)
             for start in range(0, len(waiting), size):
-                self._score_chunk(waiting[start : start + size], inputs, broker, advance)
+                self._score_chunk(waiting[start : start + size], allocator, broker, advance)
 
     def figures(self) -> dict[str, np.ndarray]:
         """Each of `measure`'s figures for all candidates, with their trades and block moments."""
@@ -61,26 +63,27 @@ class Scorer:
         self._figures = [{key: np.concatenate([part[key] for part in parts]) for key in parts[0]}]
         return self._figures[0]
 
-    def weights(self, candidate: Candidate) -> pd.Series:
-        """A scored candidate's target weights."""
-        inputs, _ = self._layout(candidate)
-        # Every bar gets one, so that a symbol whose forecasts stop is not left holding.
-        rows = span(self._prices, self._forecasts[_setting(candidate)].index).index
-        return inputs.on_rows(candidate, rows)
+    def forecasts(self, candidate: Candidate) -> pd.Series:
+        """The forecasts that a candidate was scored on."""
+        return self._forecasts[_setting(candidate)]
 
     def audit(self, candidate: Candidate, **options: int) -> None:
         """Refuse a plugin that looks ahead with these parameters."""
         if not self._strategy.builtin:
-            forecasts = self._forecasts[_setting(candidate)]
+            forecasts = self.forecasts(candidate)
             audit_strategy(self._strategy, forecasts, self._prices, candidate, **options)
 
     def _score_chunk(
-        self, chunk: list[Candidate], inputs: Inputs, broker: Broker, advance: Callable[[], None]
+        self,
+        chunk: list[Candidate],
+        allocator: Allocator,
+        broker: Broker,
+        advance: Callable[[], None],
     ) -> None:
         market = broker.market
-        returns, trades = np.empty((len(chunk), len(market.times))), np.empty(len(chunk), int)
+        returns, trades = np.empty((len(chunk), len(market.panel.times))), np.empty(len(chunk), int)
         for row, candidate in enumerate(chunk):
-            weights = inputs.weights(candidate)
+            weights = allocator.weights(candidate)
             returns[row], _, trades[row], _ = broker.trade(weights)
             advance()
         moments = [block_means(values, PBO_BLOCKS) for values in (returns, returns**2)]
@@ -100,15 +103,6 @@ class Scorer:
         else:
             found = [self._source] * len(new)
         self._forecasts.update(zip(new, found, strict=True))
-
-    def _layout(self, candidate: Candidate) -> tuple[Inputs, Broker]:
-        key = _setting(candidate)
-        if self._laid_out is None or self._laid_out[0] != key:
-            forecasts = self._forecasts[key]
-            inputs = Inputs.of(self._strategy, forecasts, self._prices)
-            market = Market.of(self._prices, forecasts.index)
-            self._laid_out = key, inputs, Broker(market, self._terms)
-        return self._laid_out[1:]
 
 
 def _setting(candidate: Candidate) -> str:

@@ -17,9 +17,11 @@ from quantsel.optimization.space import (
     model_params,
 )
 from quantsel.optimization.statistics import deflated_sharpe, overfit_probability
+from quantsel.panel import Panel
 from quantsel.progress import step
-from quantsel.trading.builtin import find_strategy
+from quantsel.trading.builtin import load_strategy
 from quantsel.trading.harness import DEFAULT_TERMS, evaluate
+from quantsel.trading.targets import target_weights
 from quantsel.trading.terms import Terms
 
 DEFAULT_SEARCH = Search()
@@ -78,7 +80,7 @@ class SearchResult:
 
 
 def optimize(
-    prices: pd.DataFrame,
+    prices: pd.DataFrame | Panel,
     forecasts: Forecasts,
     strategy: Callable[..., Any] | str,
     search: Search = DEFAULT_SEARCH,
@@ -106,7 +108,7 @@ def optimize(
     map
         Called as `map(forecasts, model_settings)`; give your own to fit them in parallel.
     """
-    strategy = find_strategy(strategy)
+    strategy, prices = load_strategy(strategy), Panel.of(prices, "searches")
     space, scorer = Space(search, strategy), Scorer(prices, forecasts, strategy, terms, map)
     exhaustive = search.method == "grid" or not space.axes
     grid = list(space.grid()) if exhaustive else []
@@ -137,7 +139,7 @@ def optimize(
     marks = {"eligible": eligible, "chosen": np.arange(len(tried)) == best}
     results = pd.DataFrame({"objective": objective, "score": score, **shown, **marks})
     clashes = {name: f"{name}_result" for name in tried[0]}
-    weights = scorer.weights(tried[best])
+    weights = target_weights(strategy, scorer.forecasts(tried[best]), prices, tried[best])
     winner, traded = evaluate(prices, weights, terms), figures["trades"] > 0
     per_bar = figures["sharpe"][traded] / winner.market.bars_per_year**0.5
     return SearchResult(

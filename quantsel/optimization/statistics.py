@@ -26,18 +26,12 @@ def deflate(
 
     `sharpe`, and its `variance` across the trials, are per bar. A normal `kurtosis` is 3.
     """
-    from vectorbt.returns.metrics import deflated_sharpe_ratio
+    from scipy.special import ndtr, ndtri
 
-    return float(
-        deflated_sharpe_ratio(
-            est_sharpe=np.asarray(sharpe),
-            var_sharpe=variance if trials > 1 else 0.0,
-            nb_trials=max(trials, 2),  # the expected best of one comes out as NaN, not as zero
-            backtest_horizon=bars,
-            skew=np.asarray(skew),
-            kurtosis=np.asarray(kurtosis),
-        )
-    )
+    quantiles = -ndtri([1 / trials, 1 / (trials * np.e)]) if trials > 1 else np.zeros(2)
+    expected_best = variance**0.5 * (quantiles @ [1 - np.euler_gamma, np.euler_gamma])
+    error = np.sqrt((1 - skew * sharpe + (kurtosis - 1) / 4 * sharpe**2) / (bars - 1))
+    return float(ndtr((sharpe - expected_best) / error))
 
 
 def deflated_sharpe(returns: pd.Series, sharpes: np.ndarray, trials: int) -> float:
@@ -129,13 +123,11 @@ def bootstrap(moments: np.ndarray, bars_per_year: float) -> dict[str, Estimate]:
     Blocks are twice the cube root of the length, which keeps volatility clusters and held
     positions together. The seed is fixed, so the same returns always get the same verdict.
     """
-    from arch.bootstrap import CircularBlockBootstrap
-
     points = block_means(moments, MAX_POINTS)
     bars, length = moments.shape[1], points.shape[1]
     block = int(np.clip(round(2 * bars ** (1 / 3) * length / bars), 1, length / 2))
-    resampler = CircularBlockBootstrap(block, np.arange(length), seed=0)
-    picks = (resampler.update_indices() for _ in range(RESAMPLES))
+    starts = np.random.default_rng(0).integers(length, size=(RESAMPLES, -(-length // block), 1))
+    picks = (starts + np.arange(block)).reshape(RESAMPLES, -1)[:, :length] % length
     sums = [points @ np.bincount(picked, minlength=length) for picked in picks]
     draws = compare(np.transpose(sums) / length, bars_per_year)
     freedom = length / block - 1

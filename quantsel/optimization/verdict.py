@@ -10,6 +10,7 @@ import pandas as pd
 
 from quantsel.optimization.search import SearchResult
 from quantsel.optimization.statistics import Estimate, bootstrap, compare, joint_moments
+from quantsel.panel import Panel
 from quantsel.trading.harness import DEFAULT_TERMS, Broker, Performance, buy_and_hold, evaluate
 from quantsel.trading.market import carried
 from quantsel.trading.metrics import measure, ratio
@@ -26,7 +27,7 @@ MAX_COST = 0.05
 # steady rise in calm times, and timing by holding more where risk is better paid.
 TESTED = ("sharpe", "difference", "alpha", "timing")
 
-Outcome = Literal["edge", "inconclusive", "no edge"]
+Decision = Literal["edge", "inconclusive", "no edge"]
 
 
 @dataclass(frozen=True, eq=False)
@@ -57,7 +58,7 @@ class Verdict:
         Total return, Sharpe ratio and alpha at several costs a side.
     """
 
-    verdict: Outcome
+    verdict: Decision
     reason: str
     holdout: Performance
     benchmark: Performance
@@ -86,7 +87,7 @@ class Verdict:
 
 
 def judge(
-    prices: pd.DataFrame,
+    prices: pd.DataFrame | Panel,
     weights: pd.Series | pd.DataFrame,
     searches: Sequence[SearchResult] = (),
     terms: Terms = DEFAULT_TERMS,
@@ -104,6 +105,7 @@ def judge(
     terms
         Costs and trading rules.
     """
+    prices = Panel.of(prices, "backtests")
     holdout = evaluate(prices, weights, terms)
     benchmark = buy_and_hold(prices, weights.index, terms)
     rivals = benchmark.returns.to_numpy(), _passive_returns(holdout)
@@ -135,7 +137,7 @@ def judge(
 
 def _passive_returns(holdout: Performance) -> np.ndarray:
     """What each symbol's average holding, over the bars that it has, earns on each of them."""
-    close = holdout.market.bars.close
+    close = holdout.market.quotes.close
     moves = ratio(np.diff(carried(close), axis=0), carried(close)[:-1])
     average = holdout.holdings.where(~np.isnan(close)).mean().fillna(0.0)
     return np.r_[0.0, moves @ average.to_numpy()]
@@ -152,7 +154,7 @@ def _decide(
     found: dict[str, Estimate],
     searches: Sequence[SearchResult],
     deflated: float,
-) -> tuple[Outcome, str]:
+) -> tuple[Decision, str]:
     """The outcome, and the first thing that stands between the holdout and an edge."""
     own, alpha = holdout.metrics, found["alpha"]
     sharpes = f"Sharpe {own['sharpe']:.2f} against {benchmark.metrics['sharpe']:.2f}"

@@ -14,14 +14,13 @@ from quantsel.data import download_prices, load_prices, sample_prices
 from quantsel.errors import ConfigError, DataError
 from quantsel.features import FeatureSet
 from quantsel.jobs import executor
-from quantsel.labels import KINDS
+from quantsel.labels import KINDS, label_kind
 from quantsel.optimization import Search
 from quantsel.optimization.space import Space, model_params
 from quantsel.plugins import load_plugin, plugin_file, plugin_sources
 from quantsel.selection import BorutaShap
 from quantsel.splits import Split, time_split, walk_forward
 from quantsel.trading import Model, Strategy, Terms, buy_and_hold, load_strategy
-from quantsel.trading.builtin import find_strategy
 
 
 @dataclass(frozen=True)
@@ -63,9 +62,11 @@ class Plan:
 
     def recipe(self, panel: bool) -> Recipe:
         """The checked settings for one symbol's prices, or for a panel's."""
-        config, kind = self.config, self.label["kind"]
-        kind = kind if isinstance(kind, str) else "user"
-        strategy = load_strategy(self.rule, params=config.strategy.params, kind=kind, panel=panel)
+        config, kind = self.config, label_kind(self.label["kind"])
+        strategy = load_strategy(
+            self.rule or kind.default_strategy(1 + panel), config.strategy.params
+        )
+        strategy.require(kind.forecast, panel)
         search, model = config.optimize, config.model
         search.check(strategy)
         first = {axis.name: axis.values[0] for axis in Space(search, strategy).axes}
@@ -100,7 +101,7 @@ def prepare(config: Config) -> Plan:
         config=config,
         features=FeatureSet.of(**config.features.options()),
         label=label,
-        rule=None if name is None else find_strategy(name),
+        rule=None if name is None else load_strategy(name),
         code={
             str(file): {
                 source.relative_to(file.parent).as_posix(): source.read_bytes()

@@ -17,8 +17,7 @@ from quantsel.panel import PRICE_COLUMNS, each_symbol, is_panel, row_name, times
 from quantsel.pipeline.folder import MODEL, PRICES, WEIGHTS
 from quantsel.pipeline.plan import read_prices
 from quantsel.result import shortlist
-from quantsel.trading import Forecaster, target_weights
-from quantsel.trading.builtin import find_strategy
+from quantsel.trading import Forecaster, load_strategy, target_weights
 from quantsel.trading.targets import STALE_AFTER
 
 SAME_RETURNS = 0.2  # the most that two feeds' typical returns differ, as a share of their size
@@ -93,7 +92,7 @@ def signal(folder: str | Path, prices: Any = None) -> Signal:
     today = features.loc[times_of(bars.index)[-1] :, model.features]
     if missing := list(today.columns[today.isna().all()]):  # an outside file left stale, say
         notes.append(f"the last bar has no value for: {shortlist(missing)}")
-    strategy = find_strategy(str(config.strategy.name))
+    strategy = load_strategy(str(config.strategy.name))
     # JSON turns a tuple into a list, so a default that went unchanged is left to the strategy.
     saved = plain_data(strategy.defaults)
     chosen = {k: v for k, v in summary["parameters"].items() if k not in saved or v != saved[k]}

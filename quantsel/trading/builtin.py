@@ -7,7 +7,6 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
-from quantsel.errors import ConfigError
 from quantsel.plugins import load_plugin
 from quantsel.trading.strategies import Prices, Strategy, strategy
 
@@ -106,44 +105,21 @@ BUILTIN: dict[str, Strategy] = {
 
 
 def load_strategy(
-    name: str | Callable[..., Any] | None = None,
-    *,
+    name: str | Callable[..., Any] = "threshold",
     params: dict[str, Any] | None = None,
-    kind: str = "direction",
-    panel: bool = False,
+    *,
+    kind: str | None = None,
 ) -> Strategy:
-    """Find a strategy and check that it suits the label.
+    """Find a strategy by a built-in's name, a plugin's location or an entry point.
 
-    Parameters
-    ----------
-    name
-        threshold, confidence, volatility_target, top_k, a plugin ("file.py", "file.py:name",
-        "module:name") or an entry point. By default volatility_target for a volatility label,
-        top_k for excess returns on a panel, and otherwise threshold.
-    params
-        Parameters to fix. The strategy's own grid then leaves them alone.
-    kind
-        The kind of label that the model forecasts.
-    panel
-        Whether there are several symbols.
+    `params` are fixed, so its grid leaves them alone. `kind` is a forecast that it must understand.
     """
-    forecast = "volatility" if kind == "volatility" else "score"
-    ranked = top_k if panel and kind == "excess_return" else threshold
-    found = find_strategy(name or (volatility_target if forecast == "volatility" else ranked))
-    if found.needs not in (forecast, "any"):
-        wanted = "a volatility label" if found.needs == "volatility" else "a label with a direction"
-        raise ConfigError(f"strategy {found.name!r} needs {wanted}, but the label is {kind!r}")
-    if found is top_k and not panel:
-        raise ConfigError("strategy 'top_k' ranks symbols, but the prices have only one")
+    found: Any = name
+    if isinstance(name, str):
+        found = BUILTIN.get(name) or load_plugin(name, "strategy", _is_plugin, builtins=BUILTIN)
+    found = found if isinstance(found, Strategy) else strategy(found)
+    found.require(kind or found.needs)
     return found.with_params(params or {})
-
-
-def find_strategy(given: Callable[..., Any] | str) -> Strategy:
-    """Make a strategy of a built-in's name, a plugin's location or a plain function."""
-    found: Any = given
-    if isinstance(given, str):
-        found = BUILTIN.get(given) or load_plugin(given, "strategy", _is_plugin, builtins=BUILTIN)
-    return found if isinstance(found, Strategy) else strategy(found)
 
 
 def _is_plugin(value: Any) -> bool:

@@ -1,19 +1,15 @@
 """The compiled loop that turns target weights into vectorbt orders.
 
 Bands, holding times and stops depend on the account's state, and a stop can follow its entry within
-one bar. vectorbt's simulators that allow this compile again in every process, so this loop decides
-the orders, vectorbt's `buy_nb` and `sell_nb` execute them, and the records are vectorbt's own.
-Importing this module imports vectorbt.
+one bar. vectorbt's simulators that allow this compile again in every process, so this loop fills
+the orders, in records that vectorbt reads. It calls no compiled code of another file, because
+Numba's cache would not notice when that changed.
 """
 
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 from numba import njit
-from vectorbt.portfolio.enums import ExecuteOrderState, OrderSide, OrderStatus
-from vectorbt.portfolio.nb import buy_nb, sell_nb
-
-from quantsel.trading.market import Bars
 
 RUIN = 1e-6  # share of the starting cash below which the account is closed
 DUST = 1e-9  # share of equity too small to trade
@@ -36,49 +32,25 @@ POSITION = np.dtype(
 ACCOUNT = np.dtype([("cash", "f8"), ("bar", "i8"), ("orders", "i8"), ("exits", "i8")])
 
 
-class Rules(NamedTuple):
-    """`Terms` as plain numbers. An absent stop is infinite."""
-
-    cash: float
-    fees: float
-    slippage: float
-    band: float
-    min_hold: int
-    stop_loss: float
-    take_profit: float
-    cooldown: int
-    scheduled: bool
-
-
 @njit(cache=True)
 def _execute(
-    account: Any, held: Any, column: int, size: float, price: float, rules: Rules, records: Any
+    account: Any, held: Any, column: int, size: float, price: float, rules: Any, records: Any
 ) -> None:
-    """Send one signed order to vectorbt and book its result."""
-    before = held.size
-    # A short is always covered: in a long-short book the cash for it may be tied up in the longs.
-    credit = 2 * min(size, -before) * price if before < 0 < size else 0.0
-    cash = max(account.cash, 0.0) + credit
-    state = ExecuteOrderState(cash, before, 0.0, cash)
-    if size > 0:
-        state, fill = buy_nb(state, size, price, fees=rules.fees, slippage=rules.slippage)
-    else:
-        state, fill = sell_nb(state, -size, price, fees=rules.fees, slippage=rules.slippage)
-    if fill.status != OrderStatus.Filled:
-        return
-    paid = fill.size * fill.price
-    account.cash += (-paid if fill.side == OrderSide.Buy else paid) - fill.fees
-    held.size = state.position
+    """Fill one signed order and book it."""
+    before, price = held.size, price * (1 + np.sign(size) * rules.slippage)
+    paid = abs(size) * price
+    account.cash -= size * price + paid * rules.fees
+    held.size += size
     if before * held.size <= 0:
-        held.entry, held.age = fill.price, 0
+        held.entry, held.age = price, 0
     elif before * size > 0:
         held.entry = (held.entry * abs(before) + paid) / abs(held.size)
     account.exits += before * size < 0
     if account.orders < len(records):
         record = records[account.orders]
         record["id"], record["col"], record["idx"] = account.orders, column, account.bar
-        record["size"], record["price"] = fill.size, fill.price
-        record["fees"], record["side"] = fill.fees, fill.side
+        record["size"], record["price"] = abs(size), price
+        record["fees"], record["side"] = paid * rules.fees, size < 0
     account.orders += 1
 
 
@@ -107,7 +79,7 @@ def _kept(held: Any) -> float:
 
 
 @njit(cache=True)
-def _rebalance(account: Any, book: Any, rules: Rules, records: Any) -> None:
+def _rebalance(account: Any, book: Any, rules: Any, records: Any) -> None:
     """Trade the free symbols to their targets: sales first, so that they pay for the purchases."""
     equity = _equity(account, book)
     added, room = _aim(book, equity, rules.band)
@@ -134,7 +106,7 @@ def _rebalance(account: Any, book: Any, rules: Rules, records: Any) -> None:
 
 
 @njit(cache=True)
-def _stop_out(account: Any, book: Any, highs: Any, lows: Any, rules: Rules, records: Any) -> None:
+def _stop_out(account: Any, book: Any, highs: Any, lows: Any, rules: Any, records: Any) -> None:
     """Close what these prices stop. A gap fills at the open, and a tie goes to the loss."""
     for column, held in enumerate(book):
         side = np.sign(held.size)
@@ -166,7 +138,7 @@ def _equity(account: Any, book: Any) -> float:
 
 
 @njit(cache=True)
-def _liquidate(account: Any, book: Any, rules: Rules, records: Any) -> None:
+def _liquidate(account: Any, book: Any, rules: Any, records: Any) -> None:
     """Close everything. Shorts are bought in no higher than the price that leaves zero equity."""
     owed = 0.0
     for column, held in enumerate(book):
@@ -181,14 +153,14 @@ def _liquidate(account: Any, book: Any, rules: Rules, records: Any) -> None:
 
 @njit(cache=True, nogil=True)
 def simulate(
-    bars: Bars, weights: Any, schedule: Any, rules: Rules, returns: Any, records: Any
+    quotes: Any, weights: Any, schedule: Any, rules: Any, returns: Any, records: Any
 ) -> tuple[int, int]:
     """Trade `weights` (time x symbol) and return the numbers of orders and of trades.
 
     Each bar's return goes into `returns`, which starts as zeros, and as many orders as fit go into
     `records`. Trades are counted as vectorbt does: one for each reduction, and each open position.
     """
-    opens, highs, lows, closes, last_bars = bars
+    opens, highs, lows, closes, last_bars = quotes
     length, width = weights.shape
     book, account = np.zeros(width, POSITION), np.zeros(1, ACCOUNT)[0]
     account.cash = previous = rules.cash

@@ -1,4 +1,4 @@
-"""Prices and weights laid out as time x symbol tables, as strategies and vectorbt want them."""
+"""A period of a Panel as the engine trades it, and callers' Series laid out over it."""
 
 from dataclasses import dataclass
 from typing import NamedTuple
@@ -7,13 +7,11 @@ import numpy as np
 import pandas as pd
 
 from quantsel.errors import DataError
-from quantsel.panel import check_prices, is_panel, require_positive, row_name, times_of
+from quantsel.panel import LONE_SYMBOL, Panel, require_positive, row_name, times_of
 from quantsel.trading.calendar import bars_per_year
 
-LONE_SYMBOL = "asset"
 
-
-class Bars(NamedTuple):
+class Quotes(NamedTuple):
     """Time x symbol prices, NaN where a symbol has no bar, and the row of each one's last bar."""
 
     open: np.ndarray
@@ -23,93 +21,76 @@ class Bars(NamedTuple):
     last: np.ndarray
 
 
-def widen(values: pd.Series) -> pd.DataFrame:
-    """Give each symbol a column."""
-    if is_panel(values.index):
-        return values.unstack(1)
-    return values.to_frame(LONE_SYMBOL)
-
-
-def between(prices: pd.DataFrame, first: pd.Timestamp | None, last: pd.Timestamp) -> pd.DataFrame:
-    """The rows from `first` (or the start) to `last`, both included."""
-    times = times_of(prices.index)
-    return prices.iloc[
-        0 if first is None else times.searchsorted(first) : times.searchsorted(last, "right")
-    ]
-
-
-def span(prices: pd.DataFrame, rows: pd.Index) -> pd.DataFrame:
-    """The prices from the first to the last time in `rows`."""
-    check_prices(prices, "backtests")
-    times, zone = times_of(rows), times_of(prices.index).tz
-    if isinstance(times, pd.DatetimeIndex) and (times.tz is None) == (zone is None):
-        period = between(prices, times.min(), times.max())
-        if len(period):
-            return period
-    raise DataError("weights and forecasts must be indexed by the same times as the prices")
-
-
 @dataclass(frozen=True, eq=False)
 class Market:
     """Tradable bars, prepared once for any number of backtests."""
 
-    times: pd.DatetimeIndex
-    symbols: pd.Index
-    bars: Bars
+    panel: Panel
+    quotes: Quotes
     bars_per_year: float
 
     @classmethod
-    def of(cls, history: pd.DataFrame, rows: pd.Index | None = None) -> "Market":
+    def of(cls, prices: pd.DataFrame | Panel, rows: pd.Index | None = None) -> "Market":
         """Lay out the period of `rows`, or all. A bar with no open trades at its close."""
-        prices = history if rows is None else span(history, rows)
-        check_prices(prices, "backtests")
-        require_positive(prices, "backtests")
-        table = widen(prices["close"])
-        close = table.to_numpy(float)
-
-        def field(name: str) -> np.ndarray:
-            return widen(prices[name]).to_numpy(float) if name in prices else close * np.nan
-
-        opens, missing = field("open"), np.isnan(close)
+        history = Panel.of(prices, "backtests")
+        panel = history if rows is None else period_of(history, rows)
+        require_positive(panel.frame, "backtests")
+        opens, close = panel.fill_price, panel["close"]
+        high, low = np.maximum(opens, close), np.minimum(opens, close)
         # Without an open the fill comes at the close, after the bar's high and low.
-        late = np.isnan(opens) | missing
-        high = np.where(late, close, np.fmax(field("high"), np.fmax(opens, close)))
-        low = np.where(late, close, np.fmin(field("low"), np.fmin(opens, close)))
-        last = len(close) - 1 - missing[::-1].argmin(axis=0)
-        arrays = (np.where(late, close, opens), high, low, close)
-        bars = Bars._make([*(np.array(values, order="C") for values in arrays), last])
-        times = pd.DatetimeIndex(table.index)
-        per_year = bars_per_year(between(history, None, times[-1]).index, since=times[0])
-        return cls(times, table.columns, bars, per_year)
+        if all(field in panel for field in ("open", "high", "low")):
+            opened = panel["open"] == opens
+            np.fmax(high, panel["high"], out=high, where=opened)
+            np.fmin(low, panel["low"], out=low, where=opened)
+        last = len(close) - 1 - panel.has_bar[::-1].argmax(axis=0)
+        past = history.times[history.times <= panel.times[-1]]
+        return cls(
+            panel, Quotes(opens, high, low, close, last), bars_per_year(past, panel.times[0])
+        )
 
-    def align(self, weights: pd.Series | pd.DataFrame) -> np.ndarray:
-        """Lay a caller's weights over the bars, with NaN where none is given."""
-        if not isinstance(weights, pd.Series | pd.DataFrame):
-            kind = type(weights).__name__
-            raise DataError(
-                f"weights must be a Series or DataFrame on the prices' rows, not {kind}"
-            )
-        if weights.index.has_duplicates:
-            repeated = weights.index[weights.index.duplicated()][0]
-            raise DataError(f"weights are given twice for {row_name(repeated)}")
-        if isinstance(weights, pd.DataFrame) and is_panel(weights.index):
-            weights = weights.squeeze(axis=1)
-        table = widen(weights) if isinstance(weights, pd.Series) else weights
-        if table.shape[1] == len(self.symbols) == 1 and LONE_SYMBOL in {*table, *self.symbols}:
-            table = table.set_axis(self.symbols, axis=1)
-        if list(table) == [LONE_SYMBOL] != list(self.symbols) or table.index.nlevels > 1:
-            raise DataError("weights for several symbols need a column or an index level for each")
-        for kind, given, known in [
-            ("time", table.index, self.times),
-            ("symbol", table.columns, self.symbols),
-        ]:
-            if (strangers := given[known.get_indexer(given) < 0]).size:
-                name = row_name(strangers[0])
-                raise DataError(f"weights name the {kind} {name}, which the prices lack")
-        try:
-            return table.reindex(self.times, columns=self.symbols).to_numpy(float, na_value=np.nan)
-        except (TypeError, ValueError) as error:
-            raise DataError(f"weights must be numbers: {error}") from error
+
+def period_of(panel: Panel, rows: pd.Index) -> Panel:
+    """The bars from the first to the last time in `rows`."""
+    times = times_of(rows)
+    if isinstance(times, pd.DatetimeIndex) and (times.tz is None) == (panel.times.tz is None):
+        period = panel.between(times.min(), times.max())
+        if len(period.times):
+            return period
+    raise DataError("weights and forecasts must be indexed by the same times as the prices")
+
+
+def lay_out(panel: Panel, values: pd.Series | pd.DataFrame, what: str) -> np.ndarray:
+    """A Series on the prices' rows, or a time x symbol table, as an array. The rest is NaN."""
+    if not isinstance(values, pd.Series | pd.DataFrame):
+        kind = type(values).__name__
+        raise DataError(f"{what} must be a Series or DataFrame on the prices' rows, not {kind}")
+    if values.index.has_duplicates:
+        repeated = values.index[values.index.duplicated()][0]
+        raise DataError(f"{what} are given twice for {row_name(repeated)}")
+    table, index = pd.DataFrame(values), values.index
+
+    def places(kind: str, given: pd.Index, known: pd.Index) -> np.ndarray:
+        if (strangers := (found := known.get_indexer(given)) < 0).any():
+            name = row_name(given[strangers][0])
+            raise DataError(f"{what} name the {kind} {name}, which the prices lack")
+        return found
+
+    rows = places("time", times_of(index), panel.times)[:, None]
+    unnamed = values.ndim == 1 or LONE_SYMBOL in {*table, *panel.symbols}
+    if index.nlevels == 2 and table.shape[1] == 1:
+        columns = places("symbol", index.get_level_values(1), panel.symbols)[:, None]
+    elif unnamed and table.shape[1] == len(panel.symbols) == 1:
+        columns = np.zeros(1, int)
+    elif values.ndim == 2 and index.nlevels == 1:
+        columns = places("symbol", table.columns, panel.symbols)
+    else:
+        raise DataError(f"{what} for several symbols need a column or an index level for each")
+    array = np.full(panel.shape, np.nan)
+    try:
+        array[rows, columns] = table.to_numpy(float, na_value=np.nan)
+    except (TypeError, ValueError) as error:
+        raise DataError(f"{what} must be numbers: {error}") from error
+    return array
 
 
 def refuse_leverage(weights: np.ndarray, times: pd.Index, whose: str = "weights") -> None:

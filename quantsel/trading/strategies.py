@@ -32,6 +32,14 @@ class Strategy:
     def builtin(self) -> bool:
         return getattr(self.function, "__module__", None) == "quantsel.trading.builtin"
 
+    def require(self, forecast: str, panel: bool = True) -> None:
+        """Refuse a kind of forecast ("score" or "volatility") or a lone symbol, if it must."""
+        if self.needs != "any" and (self.needs == "volatility") != (forecast == "volatility"):
+            wanted = "a label with a direction" if self.needs == "score" else "a volatility label"
+            raise ConfigError(f"strategy {self.name!r} needs {wanted}")
+        if self.builtin and self.name == "top_k" and not panel:
+            raise ConfigError("strategy 'top_k' ranks symbols, but the prices have only one")
+
     def check(self, name: str, value: Any) -> Any:
         """Return a parameter's value if the strategy takes it."""
         if name not in self.defaults:
@@ -57,7 +65,7 @@ def strategy(
 ) -> Any:
     """Make a strategy of `function(forecasts, prices, *, parameter=default, ...)`.
 
-    `forecasts` and `prices["close"]` (or any other price column) are time x symbol tables. The
+    `forecasts` and `prices["close"]` (or any other field) are time x symbol tables. The
     function returns one of the same shape, with each symbol's target share of equity.
 
     Parameters

@@ -43,7 +43,7 @@ def test_defaults_are_the_stages_own(load):
         (config.split.options(), time_split),
         (WalkForward().options(), walk_forward),
         (config.selection.options(), qs.BorutaShap),
-        (config.strategy.options(), load_strategy),
+        (config.strategy.options("name"), load_strategy),
         (config.jobs.options(), executor),
     ]:
         parameters = inspect.signature(stage).parameters

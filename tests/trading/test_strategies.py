@@ -7,6 +7,7 @@ import pytest
 
 from quantsel.errors import ConfigError, DataError, LookAheadError, PluginError
 from quantsel.optimization import optimize
+from quantsel.panel import Panel
 from quantsel.trading import audit_strategy, load_strategy, strategy, target_weights
 from quantsel.trading.builtin import BUILTIN
 from tests.markets import ragged_panel, random_bars
@@ -74,19 +75,22 @@ def test_a_holiday_keeps_a_symbols_place_and_a_delisting_gives_it_up():
     assert (weights["S0"].iloc[145:] == 1 / 3).all()
 
 
-@pytest.mark.parametrize(
-    ("kind", "panel", "name"),
-    [
-        ("direction", False, "threshold"),
-        ("triple_barrier", True, "threshold"),
-        ("my_label.py", False, "threshold"),
-        ("volatility", True, "volatility_target"),
-        ("excess_return", True, "top_k"),
-        ("excess_return", False, "threshold"),
-    ],
-)
-def test_each_label_has_a_default_strategy(kind, panel, name):
-    assert load_strategy(kind=kind, panel=panel).name == name
+def test_a_bar_with_no_forecast_has_weight_zero():
+    prices = ragged_panel(4, 2, ragged=False)
+    forecasts = pd.Series(1.0, prices.index.delete([3, 5]))
+    weights = target_weights(BUILTIN["threshold"], forecasts, Panel.of(prices))
+    assert list(weights) == [0.5, 0.5, 1, 0, 1, 0, 0.5, 0.5]
+
+
+def test_a_strategy_sees_every_field():
+    prices = ragged_panel(4, 2, ragged=False).assign(cap=0.4, industry=["Oil", "Food"] * 4)
+    oil = strategy(lambda f, p: p["cap"] * (p["industry"] == "Oil"))
+    assert list(target_weights(oil, pd.Series(1.0, prices.index), prices)) == [0.4, 0] * 4
+
+
+def test_ranking_needs_several_symbols():
+    with pytest.raises(ConfigError, match="only one"):
+        load_strategy("top_k").require("score", panel=False)
 
 
 def test_fixed_parameters_leave_the_grid():
@@ -102,9 +106,8 @@ def test_fixed_parameters_leave_the_grid():
         ({"params": {"treshold": 1}}, ConfigError, "did you mean 'threshold'"),
         ({"params": {"side": "short"}}, ConfigError, "long_short"),
         ({"params": {"smoothing": 0}}, ConfigError, "smoothing"),
-        ({"name": "volatility_target"}, ConfigError, "needs a volatility label"),
+        ({"name": "volatility_target", "kind": "score"}, ConfigError, "needs a volatility label"),
         ({"name": "confidence", "kind": "volatility"}, ConfigError, "label with a direction"),
-        ({"name": "top_k"}, ConfigError, "only one"),
         ({"name": lambda forecasts: 0}, PluginError, r"\(forecasts, prices\)"),
         ({"name": lambda forecasts, prices, k: 0}, PluginError, "defaults"),
     ],
@@ -122,8 +125,7 @@ def test_a_grid_must_name_parameters():
 @pytest.mark.parametrize("name", [*BUILTIN, *map(str, PLUGINS)], ids=lambda name: Path(name).stem)
 @pytest.mark.parametrize("prices", [PRICES, ragged_panel(300)], ids=["one", "panel"])
 def test_shipped_strategies_are_causal_and_travel_to_workers(name, prices):
-    kind = "volatility" if Path(name).stem in ("volatility_target", "risk_parity") else "direction"
-    rule = cloudpickle.loads(cloudpickle.dumps(load_strategy(name, kind=kind, panel=True)))
+    rule = cloudpickle.loads(cloudpickle.dumps(load_strategy(name)))
     forecasts = noise(prices, rule.needs)
     result = optimize(prices, forecasts, rule)
     audit_strategy(rule, forecasts, prices, result.parameters)
