@@ -23,6 +23,7 @@ _HOMES = {
     "backtest": "trading",
     "strategy": "trading",
     "optimize": "optimization",
+    "System": "system",
     "run": "pipeline",
     "save_run": "pipeline",
     "signal": "pipeline",

@@ -5,9 +5,10 @@ from __future__ import annotations
 import gzip
 import json
 import os
+import re
 import secrets
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from io import StringIO
 from pathlib import Path
@@ -20,18 +21,12 @@ from pyarrow import csv
 from pydantic_core import to_json
 from ruamel.yaml import YAML
 
-from quantsel.errors import DataError, QuantselError, ResourceError
+from quantsel.errors import QuantselError, ResourceError
 
-FORMAT_VERSION = 1
 CONFIG = "config.yaml"
 SUMMARY = "summary.json"  # arrives last, so a folder that has it is complete
 _MANIFEST = "manifest.json"  # what we wrote, and so all that an overwrite may remove
 _UNFINISHED = ".unfinished-"
-_SUMMARY_KEYS = {
-    "run": {"verdict", "selected", "basis", "parameters", "holdout", "benchmark", "windows"},
-    "universe": {"verdict", "selected", "symbols", "failures"},
-    "screen": {"selected"},
-}
 _MANY_CELLS = 200_000
 _FORMULA_STARTS = ("=", "+", "-", "@", "\t", "\r")
 
@@ -94,27 +89,15 @@ def new_file(target: str | Path, overwrite: bool = False) -> Iterator[Path]:
         (staging / target.name).replace(target)
 
 
-def read_summary(folder: str | Path, *kinds: str) -> dict[str, Any]:
-    """The summary of a finished folder of one of these kinds: by default, of a single run."""
-    file = Path(folder) / SUMMARY
-    if not file.is_file():
-        fault = f"it has no {SUMMARY}" if Path(folder).is_dir() else "there is no such folder"
-        raise DataError(f"{folder} is not a finished run: {fault}")
-    try:
-        summary = json.loads(file.read_bytes())
-        version = summary["format_version"]
-    except (ValueError, KeyError, TypeError):
-        raise DataError(f"{file} is damaged, or was not written by quantsel") from None
-    if version != FORMAT_VERSION:
-        raise DataError(
-            f"{folder} has format version {version}, but this quantsel reads {FORMAT_VERSION}"
-        )
-    kind, kinds = summary.setdefault("kind", "run"), kinds or ("run",)
-    if kind not in kinds:
-        raise DataError(f"{folder} holds a {kind}, not a {' or a '.join(kinds)}")
-    for key in sorted(_SUMMARY_KEYS[kind] - summary.keys()):
-        raise DataError(f"{file} is damaged: it lacks {key!r}")
-    return summary
+def folder_names(names: Iterable[str]) -> list[str]:
+    """A name for each that any file system takes, whether or not it tells case apart."""
+    taken: dict[str, str] = {}
+    for given in names:
+        name = re.sub(r"[^\w.^-]|^[.-]|\.$", "_", given)[:60] or "_"
+        while name.casefold() in taken:
+            name += "_"
+        taken[name.casefold()] = name
+    return list(taken.values())
 
 
 def write_csv(table: pd.DataFrame, path: str | Path, index: bool = True) -> None:

@@ -2,278 +2,239 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
-from dataclasses import dataclass
+import hashlib
+import platform
+from dataclasses import dataclass, replace
 from functools import cached_property
 from html import escape
+from importlib.metadata import version
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal
+from typing import Any
 
 import pandas as pd
 
-from quantsel.output import FORMAT_VERSION, plain_data
+from quantsel.analysis.across_symbols import discount_verdicts, screen_universe
+from quantsel.folder_format import FORMAT_VERSION
+from quantsel.output import folder_names, plain_data
+from quantsel.study import Study
+from quantsel.system import System
+from quantsel.wording import HEADINGS, figures_table, listing, plural, worded_parameters
 
-if TYPE_CHECKING:
-    from quantsel.optimization import SearchResult, Verdict
-    from quantsel.selection.evidence import Evidence
-    from quantsel.trading import Forecaster, Performance
-
-Basis = Literal["confirmed", "tentative", "all", "unscreened"]
-
-HEADINGS = {
-    "holdout": "Holdout",
-    "benchmark": "Buy and hold",
-    "all_features": "All features",
-    "in_sample": "In-sample",
-}
-_FIGURES = {
-    "total_return": ("Total return", ",.1%"),
-    "annual_return": ("Annual return", ",.1%"),
-    "volatility": ("Volatility", ".1%"),
-    "sharpe": ("Sharpe ratio", ".2f"),
-    "max_drawdown": ("Max drawdown", ".1%"),
-    "trades": ("Trades", ",d"),
-}
-_BASIS_WORDS = {
-    "confirmed": "The model uses {n} confirmed feature{s}",
-    "tentative": "No feature was confirmed, so the model uses {n} tentative one{s}",
-    "all": "No feature was confirmed or tentative, so the model uses all {n}",
-    "unscreened": "Selection is switched off, so the model uses all {n} feature{s}",
-}
+VERDICTS = ("edge", "inconclusive", "no edge")
+_LIBRARIES = "quantsel numba numpy optuna pandas scikit_learn scipy shap ta ta_lib vectorbt xgboost"
 
 
-@dataclass(frozen=True)
-class Window:
-    """What was chosen on one training period, and the test period that then traded it.
+def _of_the_study(name: str) -> Any:
+    def get(result: RunResult) -> Any:
+        if result.is_universe:
+            example = f"result[{next(iter(result.studies))!r}].{name}"
+            raise AttributeError(f"each symbol of a universe has its own {name}, as in {example}")
+        return getattr(*result.studies.values(), name)
 
-    Attributes
-    ----------
-    train_start, train_end, test_start, test_end
-        First and last bars, inclusive. The purged rows lie between the two periods.
-    evidence, device
-        What the selector found and where it ran; None when selection is switched off.
-    features, basis
-        The model's inputs, and which step of confirmed, tentative, all supplied them.
-    search
-        The candidates tried and the winner, all in-sample. A walk-forward whose parameters are all
-        fixed tries none.
-    forecaster
-        The model fitted on the whole training period.
-    """
-
-    train_start: pd.Timestamp
-    train_end: pd.Timestamp
-    test_start: pd.Timestamp
-    test_end: pd.Timestamp
-    evidence: Evidence | None
-    device: str | None
-    features: list[str]
-    basis: Basis
-    search: SearchResult
-    forecaster: Forecaster
-
-    @property
-    def basis_note(self) -> str:
-        """One sentence on which features the model uses and why."""
-        count = len(self.features)
-        if self.evidence is not None and self.basis != "all":
-            count = int((self.evidence.summary["status"][self.features] == self.basis).sum())
-        note = _BASIS_WORDS[self.basis].format(n=count, s="" if count == 1 else "s")
-        extra = len(self.features) - count
-        return f"{note}, and {extra} that the settings keep." if extra else f"{note}."
-
-    def summary(self) -> dict[str, Any]:
-        """The window's periods and choices."""
-        periods = ("train_start", "train_end", "test_start", "test_end")
-        return {
-            **{name: getattr(self, name) for name in periods},
-            "basis": self.basis,
-            "selected": self.features,
-            "parameters": self.search.parameters,
-            "in_sample_sharpe": self.search.in_sample.get("sharpe"),
-            "device": self.device,
-        }
+    return property(get, doc=f"The run's {name}: see `Study`.")
 
 
 @dataclass(frozen=True, repr=False)
 class RunResult:
-    """One run of the pipeline.
+    """One run of the pipeline. For a universe, `result[symbol]` is that symbol's own run.
 
     Attributes
     ----------
-    config
-        Every setting, defaults included, as plain data.
+    recipe
+        The System before any fit. `system` is the latest window's.
     prices
         The bars that were used.
-    strategy
-        The strategy's name.
-    descriptions
-        Each candidate feature's name and its meaning in words.
-    windows
-        One for the single cut, several for a walk-forward; oldest first.
-    forecasts, weights
-        The model's forecasts and the target weights over the joined test periods.
-    judgement
-        The verdict with its statistics, and the holdout's and buy-and-hold's performance.
-    in_sample
-        The first window's winner on the forecasts that chose it, which flatter it. None if
-        there was no search.
-    all_features
-        The same procedure without screening, over the test periods. None if it was not run.
+    studies
+        One for each account: a single one, or in a universe one for each symbol that finished.
+    failures
+        Why each other symbol of a universe did not finish.
     notes
         What the user should know about the data and the run.
-    provenance
-        The data's hash, the seed and the libraries' versions.
-    code
-        The source of each plugin file, as it was when it ran.
     folder
         Where the run was saved, if it was.
+    symbol
+        Which symbol of a universe this is the run of, if any.
     """
 
-    config: dict[str, Any]
+    recipe: System
     prices: pd.DataFrame
-    strategy: str
-    descriptions: dict[str, str]
-    windows: tuple[Window, ...]
-    forecasts: pd.Series
-    weights: pd.Series
-    judgement: Verdict
-    in_sample: Performance | None
-    all_features: Performance | None
+    studies: dict[str, Study]
+    failures: dict[str, str]
     notes: tuple[str, ...]
-    provenance: dict[str, Any]
-    code: dict[str, dict[str, bytes]]
     folder: Path | None = None
+    symbol: str | None = None
+
+    windows = _of_the_study("windows")
+    descriptions = _of_the_study("descriptions")
+    stability = _of_the_study("stability")
+    parameters = _of_the_study("parameters")
+    judgement = _of_the_study("judgement")
+    portfolio = _of_the_study("portfolio")
+    performances = _of_the_study("performances")
+    in_sample = _of_the_study("in_sample")
+    all_features = _of_the_study("all_features")
+
+    def __getitem__(self, symbol: str) -> RunResult:
+        study, data = self.studies[symbol], self.recipe.config.data
+        data = data and data.model_copy(update={"symbols": [symbol]})
+        recipe = self.recipe.with_settings(data=data, universe=False)
+        return replace(
+            self,
+            recipe=recipe,
+            prices=study.prices,
+            studies={symbol: study},
+            failures={},
+            notes=study.notes,
+            folder=None,
+            symbol=symbol,
+        )
+
+    @property
+    def is_universe(self) -> bool:
+        return self.recipe.config.universe
+
+    @cached_property
+    def config(self) -> dict[str, Any]:
+        """Every setting, defaults included, as plain data."""
+        return self.recipe.config.resolved()
+
+    @property
+    def strategy(self) -> str:
+        """The strategy's name."""
+        return self.recipe.strategy.name
+
+    @property
+    def system(self) -> System:
+        """The latest window's fitted System."""
+        system = self.recipe.with_settings()
+        system.fitted = self.windows[-1]
+        return system
 
     @property
     def verdict(self) -> str:
-        """One of "edge", "inconclusive" and "no edge"."""
-        return self.judgement.verdict
+        """One of "edge", "inconclusive" and "no edge"; for a universe, the best symbol's."""
+        return min(self.symbols["verdict"], key=VERDICTS.index)
 
     @property
     def selected(self) -> list[str]:
-        """The features of the latest model."""
+        """The latest model's features; for a universe, those that hold in some symbol."""
+        if self.is_universe:
+            return self.features.index[self.features["status"] == "holds"].tolist()
         return self.windows[-1].features
 
     @property
-    def parameters(self) -> dict[str, Any]:
-        """The latest window's winning parameters."""
-        return self.windows[-1].search.parameters
+    def forecasts(self) -> pd.Series:
+        """The forecast on each bar of the test periods."""
+        return self._by_time("forecasts")
 
     @property
-    def portfolio(self) -> Any:
-        """The vectorbt portfolio of the test periods."""
-        return self.judgement.holdout.portfolio
+    def weights(self) -> pd.Series:
+        """The target weight on each bar of the test periods."""
+        return self._by_time("weights")
 
     @property
-    def returns(self) -> pd.Series:
-        """The strategy's return on each bar of the test periods, after costs."""
-        return self.judgement.holdout.returns
+    def returns(self) -> pd.Series | pd.DataFrame:
+        """The return on each of those bars, after costs; for a universe, a column a symbol."""
+        return self._joined("returns", axis=1, sort=True)
 
     @property
     def trades(self) -> pd.DataFrame:
         """One row for each trade of the test periods."""
-        return self.judgement.holdout.trades
-
-    @cached_property
-    def stability(self) -> pd.DataFrame:
-        """Each feature's status (rows) in each window (columns, by first test bar)."""
-        statuses = {
-            window.test_start: window.evidence.summary["status"]
-            for window in self.windows
-            if window.evidence is not None
-        }
-        table = pd.DataFrame(statuses).rename_axis(index="feature", columns="test_start")
-        confirmations = (table == "confirmed").sum(axis=1)
-        return table.loc[confirmations.sort_values(ascending=False, kind="stable").index]
+        trades = self._joined("trades")
+        return (
+            trades.assign(symbol=trades.index.get_level_values(0)) if self.is_universe else trades
+        )
 
     @cached_property
     def selection(self) -> pd.DataFrame:
-        """One row a feature: the latest screen, and the share of windows that confirmed it."""
-        evidence = self.windows[-1].evidence
-        if evidence is None:
-            names = pd.Index(self.descriptions, name="feature")
-            table = pd.DataFrame({"status": "unscreened"}, index=names)
-        else:
-            share = (self.stability == "confirmed").mean(axis=1)
-            table = evidence.summary.assign(confirmed_share=share)
-        return table.assign(
-            used=table.index.isin(self.selected), description=table.index.map(self.descriptions)
-        )
+        """The latest screen: a row a feature, or for a universe a row a symbol and feature."""
+        return self._joined("selection")
+
+    @cached_property
+    def symbols(self) -> pd.DataFrame:
+        """A row an account. `verdict` allows for their number, and `verdict_alone` does not."""
+        rows = {name: study.row() for name, study in self.studies.items()}
+        table = pd.DataFrame.from_dict(rows, orient="index").assign(folder=folder_names(rows))
+        return discount_verdicts(table.rename_axis("symbol"))
+
+    @cached_property
+    def features(self) -> pd.DataFrame:
+        """A row a feature, best first, with the number of accounts in which it holds."""
+        screens = {name: study.selection for name, study in self.studies.items()}
+        return screen_universe(pd.concat(screens, names=["symbol"]), self.config["selection"])
 
     @property
-    def performances(self) -> dict[str, Performance]:
-        """The backtests of the run, by their key in `summary`."""
-        known = {
-            "holdout": self.judgement.holdout,
-            "benchmark": self.judgement.benchmark,
-            "all_features": self.all_features,
-            "in_sample": self.in_sample,
+    def headline(self) -> str:
+        """The findings in one sentence."""
+        if not self.is_universe:
+            return self.judgement.reason
+        edges = int((self.symbols["verdict"] == "edge").sum())
+        text = f"Allowing for the {plural(len(self.symbols), 'symbol')} tried, "
+        if not self.features.empty:
+            held = len(self.selected)
+            text += f"{held or 'none'} of {plural(len(self.features), 'feature')} "
+            text += f"{'hold' if held > 1 else 'holds'} in at least one, and "
+        text += f"the strategy has an edge on {plural(edges, 'symbol') if edges else 'none'}"
+        return text + (f"; {len(self.failures):,} more failed." if self.failures else ".")
+
+    @cached_property
+    def provenance(self) -> dict[str, Any]:
+        """What it takes to tell whether two runs had the same inputs."""
+        rows = pd.util.hash_pandas_object(self.prices).to_numpy()
+        versions = {name: version(name) for name in _LIBRARIES.split()}
+        return {
+            "data_sha256": hashlib.sha256(rows.tobytes()).hexdigest(),
+            "rows": len(self.prices),
+            "seed": self.recipe.config.seed,
+            "versions": {"python": platform.python_version(), **versions},
+            **({} if self.symbol is None else {"universe_symbol": self.symbol}),
         }
-        return {key: value for key, value in known.items() if value is not None}
 
     def summary(self) -> dict[str, Any]:
         """The run in JSON's types, as summary.json holds it."""
-        latest, statistics = self.windows[-1], self.judgement.summary()
-        return plain_data(
-            {
-                "format_version": FORMAT_VERSION,
-                "verdict": statistics.pop("verdict"),
-                "reason": statistics.pop("reason"),
-                "selected": self.selected,
-                "basis": latest.basis,
-                "basis_note": latest.basis_note,
-                "strategy": self.strategy,
-                "parameters": self.parameters,
-                **{key: one.metrics for key, one in self.performances.items()},
-                "statistics": statistics,
-                "windows": [window.summary() for window in self.windows],
-                "notes": self.notes,
-                **self.provenance,
-            }
-        )
+        findings = {
+            "format_version": FORMAT_VERSION,
+            "kind": "universe" if self.is_universe else "run",
+            "verdict": self.verdict,
+            "reason": self.headline,
+            "selected": self.selected,
+            "strategy": self.strategy,
+        }
+        if self.is_universe:
+            findings |= {"symbols": self.symbols.to_dict("index"), "failures": self.failures}
+        else:
+            findings |= next(iter(self.studies.values())).summary()
+        return plain_data(findings | {"notes": self.notes} | self.provenance)
+
+    def _joined(self, name: str, **how: Any) -> Any:
+        parts = {symbol: getattr(study, name) for symbol, study in self.studies.items()}
+        return pd.concat(parts, names=["symbol"], **how) if self.is_universe else parts.popitem()[1]
+
+    def _by_time(self, name: str) -> pd.Series:
+        values = self._joined(name)
+        return values.swaplevel().sort_index() if self.is_universe else values
 
     def __repr__(self) -> str:
-        return f"<RunResult {self.verdict}: {self.judgement.reason}>"
+        return f"<RunResult {self.verdict}: {self.headline}>"
 
     def _repr_html_(self) -> str:
-        latest = self.windows[-1]
-        figures = {HEADINGS[key]: one.metrics for key, one in self.performances.items()}
-        lines = [
-            f"{latest.basis_note} {shortlist(self.selected)}",
-            f"Parameters, fixed or chosen in-sample: {worded_parameters(self.parameters)}",
-            *self.notes,
-        ]
-        if len(self.windows) > 1:
-            lines[0] = f"Latest of {len(self.windows)} windows. {lines[0]}"
+        lines = [f"{name} failed: {why}" for name, why in self.failures.items()][:10]
+        if self.is_universe:
+            tables = [
+                self.features.filter(["status", "holds_in", "p_value"]).head(10),
+                self.symbols[["verdict", "sharpe", "benchmark_sharpe", "trades", "basis"]],
+            ]
+        else:
+            tables = [figures_table({HEADINGS[k]: p.metrics for k, p in self.performances.items()})]
+            latest = f"Latest of {len(self.windows)} windows. " if len(self.windows) > 1 else ""
+            lines += [
+                f"{latest}{self.windows[-1].shortlist.note} {listing(self.selected)}",
+                f"Parameters, fixed or chosen in-sample: {worded_parameters(self.parameters)}",
+            ]
         return (
-            f"<p><strong>{self.verdict.capitalize()}.</strong> {escape(self.judgement.reason)}</p>"
-            + figures_table(figures).to_html()
-            + "".join(f"<p>{escape(line)}</p>" for line in lines)
+            f"<p><strong>{self.verdict.capitalize()}.</strong> {escape(self.headline)}</p>"
+            + "".join(
+                t.to_html(max_rows=20, float_format="{:.3g}".format) for t in tables if len(t)
+            )
+            + "".join(f"<p>{escape(line)}</p>" for line in (*lines, *self.notes))
         )
-
-
-def figures_table(backtests: Mapping[str, Mapping[str, Any]]) -> pd.DataFrame:
-    """The main figures as text, with a column for each backtest."""
-    return pd.DataFrame(
-        {
-            heading: {
-                "From": str(metrics["start"])[:10],
-                "To": str(metrics["end"])[:10],
-                **{name: format(metrics[key], form) for key, (name, form) in _FIGURES.items()},
-            }
-            for heading, metrics in backtests.items()
-        }
-    )
-
-
-def shortlist(names: list[str], limit: int = 20) -> str:
-    """The first names, and how many follow."""
-    more = f" and {len(names) - limit} more" if len(names) > limit else ""
-    return ", ".join(map(str, names[:limit])) + more
-
-
-def worded_parameters(parameters: Mapping[str, Any]) -> str:
-    """Parameters on one line."""
-    shown = {k: f"{v:g}" if isinstance(v, float) else v for k, v in parameters.items()}
-    return ", ".join(f"{name}={value}" for name, value in shown.items()) or "none"

@@ -15,9 +15,7 @@ def layers():
 
 
 def imported(node):
-    """The modules of ours that `node` imports when it runs, as against for annotations only."""
-    if isinstance(node, ast.If) and ast.unparse(node.test) == "TYPE_CHECKING":
-        return
+    """The modules of ours that `node` imports, even for annotations alone."""
     if isinstance(node, ast.Import | ast.ImportFrom):
         for alias in node.names:
             path = ".".join(filter(None, [getattr(node, "module", None), alias.name]))
@@ -46,7 +44,7 @@ def test_the_page_lists_every_module():
 def test_imports_point_back_along_the_data_flow():
     depth = layers()
     forward = {(source, target) for source, target in links() if depth[target] >= depth[source]}
-    assert forward <= {("pipeline", "universe")}
+    assert forward == set()
 
 
 def test_the_selector_knows_nothing_of_prices():

@@ -8,14 +8,15 @@ import pytest
 
 from quantsel import output
 from quantsel.errors import DataError, QuantselError, ResourceError
-from quantsel.output import new_file, new_folder, read_summary, write_csv, write_json
+from quantsel.folder_format import FORMAT_VERSION, read_summary
+from quantsel.output import new_file, new_folder, write_csv, write_json
 
 
 def save(folder, text="first", overwrite=False, extra=()):
     with new_folder(folder, overwrite) as new:
         for name in ("report.html", *extra):
             (new / name).write_text(text)
-        write_json({"format_version": output.FORMAT_VERSION, "text": text}, new / "summary.json")
+        write_json({"format_version": FORMAT_VERSION, "text": text}, new / "summary.json")
 
 
 def names(folder):
@@ -124,7 +125,7 @@ def test_a_summary_that_cannot_be_used_says_why(tmp_path, text, cause):
     if text:
         (tmp_path / "summary.json").write_text(text)
     with pytest.raises(DataError, match=cause):
-        read_summary(tmp_path)
+        read_summary(tmp_path, "run")
 
 
 @pytest.mark.parametrize("name", ["t.csv", "t.csv.gz"])

@@ -11,10 +11,10 @@ from scipy.special import ndtr
 from scipy.stats import binom
 
 import quantsel as qs
+from quantsel.analysis.across_symbols import discount_verdicts
 from quantsel.errors import DataError
+from quantsel.output import folder_names
 from quantsel.universe import across_symbols, universe_signal
-from quantsel.universe.statistics import discount_verdicts
-from quantsel.universe.study import _folder_names
 from tests.markets import random_bars
 
 TABLES = ("features.csv", "symbols.csv", "selection.csv", "returns.csv", "trades.csv")
@@ -115,17 +115,25 @@ def test_each_symbol_has_a_signal_from_its_own_model(local):
     np.testing.assert_allclose(qs.signal(local.folder / "symbols/_D").history["weight"], traded)
 
     some = {name: local.folder.parent / f"prices/{name}.csv" for name in "AB"}
-    found = universe_signal(local.folder, some)
+    found = qs.signal(local.folder, some)
     assert found.current.index.unique(1).tolist() == ["A", "B"]
     assert "C has no signal: the newer prices lack it" in found.notes
     with pytest.raises(DataError, match="use its own run"):
-        universe_signal(local.folder, some["A"])
+        qs.signal(local.folder, some["A"])
+
+
+def test_a_universe_is_the_same_kind_of_result_and_is_saved_alike(local, tmp_path):
+    assert type(local["B"]) is type(local)
+    assert local.weights.xs("B", level=1).equals(local["B"].weights)
+    with pytest.raises(AttributeError, match=r"result\['=D'\].portfolio"):
+        _ = local.portfolio
+    assert_same_tables(qs.save_run(local, tmp_path / "again").folder, local)
 
 
 def test_any_symbols_get_folders_of_their_own():
     symbols = ["BRK.B", "..", "BTC/USD", "BTC:USD", "btc_usd", "x" * 300, ""]
     expected = ["BRK.B", "__", "BTC_USD", "BTC_USD_", "btc_usd__", "x" * 60, "_"]
-    assert _folder_names(symbols) == expected
+    assert folder_names(symbols) == expected
 
 
 def test_a_cell_shows_the_findings_with_names_as_text(local):

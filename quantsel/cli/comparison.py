@@ -8,9 +8,9 @@ from typing import Any
 import pandas as pd
 
 from quantsel.errors import DataError
-from quantsel.output import CONFIG, read_summary
-from quantsel.result import figures_table, worded_parameters
-from quantsel.yaml_files import read_yaml
+from quantsel.folder_format import read_settings, read_summary
+from quantsel.output import CONFIG
+from quantsel.wording import figures_table, worded_parameters
 
 
 def read_runs(folders: Sequence[Path]) -> tuple[dict[str, dict[str, Any]], list[str]]:
@@ -18,12 +18,12 @@ def read_runs(folders: Sequence[Path]) -> tuple[dict[str, dict[str, Any]], list[
     distinct = len({folder.name for folder in folders}) == len(folders)
     runs, screens = {}, []
     for folder in folders:
-        summary = read_summary(folder, "run", "universe", "screen")
+        summary = read_summary(folder)
         name = folder.name if distinct and folder.name else str(folder)
         if summary["kind"] == "screen":
             screens.append(name)
         else:
-            runs[name] = summary | {"config": read_yaml(folder / CONFIG)}
+            runs[name] = summary | {"config": read_settings(folder / CONFIG)}
     if not runs:
         raise DataError(f"{folders[0]} holds a screen, which has no backtest to compare")
     return runs, screens

@@ -11,10 +11,10 @@ from rich.table import Table
 from rich.text import Text
 
 from quantsel.output import json_text
-from quantsel.result import HEADINGS, RunResult, figures_table, shortlist, worded_parameters
+from quantsel.wording import HEADINGS, figures_table, listing, worded_parameters
 
 if TYPE_CHECKING:
-    from quantsel.universe import UniverseResult
+    from quantsel.result import RunResult
 
 MAX_ROWS = 15
 _MOST_STYLED_ROWS = 1_000  # Rich lays out only some 4,000 rows a second
@@ -34,11 +34,8 @@ def show_json(data: Any) -> None:
 
 
 def show_notes(notes: Iterable[str]) -> None:
-    notes = list(notes)
-    for note in notes[:5]:
+    for note in notes:
         say(("Note: ", "yellow"), note)
-    if len(notes) > 5:
-        say(f"... and {len(notes) - 5} more.")
 
 
 def show_table(frame: pd.DataFrame, limit: int | None = MAX_ROWS) -> None:
@@ -65,16 +62,16 @@ def show_screen(summary: pd.DataFrame) -> None:
     show_table((found if len(found) else summary.head(3)).filter(columns))
 
 
-def show_run(result: RunResult) -> None:
+def show_run(result: "RunResult") -> None:
     latest, windows = result.windows[-1], len(result.windows)
     if windows > 1:
         _show_windows(result)
         say((f"Latest of {windows} windows", "bold"))
     elif latest.evidence is not None:
         show_screen(result.selection.drop(columns="confirmed_share"))
-    say(latest.basis_note)
+    say(latest.shortlist.note)
     if windows > 1 and latest.basis in ("confirmed", "tentative"):
-        say(shortlist(latest.features))
+        say(listing(latest.features))
     count = len(latest.search.candidates)
     how = f"chosen in-sample among {count} candidates" if count > 1 else "fixed"
     say(f"Strategy {result.strategy}: {worded_parameters(result.parameters)} ({how}).")
@@ -84,10 +81,10 @@ def show_run(result: RunResult) -> None:
     say((f"Verdict: {result.verdict}. ", _VERDICT_STYLES[result.verdict]), result.judgement.reason)
 
 
-def show_universe(result: "UniverseResult") -> None:
-    show_table(result.features[["status", "holds_in", "p_value", "description"]], 10)
+def show_universe(result: "RunResult") -> None:
+    show_table(result.features.filter(["status", "holds_in", "p_value", "description"]), 10)
     show_table(result.symbols[["verdict", "sharpe", "benchmark_sharpe", "trades", "basis"]])
-    show_notes(f"{name} failed: {why}" for name, why in result.failures.items())
+    show_notes([*result.notes, *(f"{name} failed: {why}" for name, why in result.failures.items())])
     say((result.headline, "bold"))
 
 
@@ -103,7 +100,7 @@ def _show_styled(cells: pd.DataFrame) -> None:
     (console if console.is_terminal else Console(width=10_000)).print(table)
 
 
-def _show_windows(result: RunResult) -> None:
+def _show_windows(result: "RunResult") -> None:
     if result.stability.empty:
         return
     confirmed = (result.stability == "confirmed").sum(axis=1)

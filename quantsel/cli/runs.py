@@ -23,15 +23,11 @@ def run(
             from quantsel import pipeline
             from quantsel.cli import display
             from quantsel.config import load_config
-            from quantsel.result import RunResult
         result = pipeline.run(load_config(config, overrides or ()), out, overwrite=overwrite)
     if as_json:
         display.show_json(result.summary() | {"folder": str(out)})
         return
-    if isinstance(result, RunResult):
-        display.show_run(result)
-    else:
-        display.show_universe(result)
+    (display.show_universe if result.is_universe else display.show_run)(result)
     display.say(f"Report: {out / 'report.html'}")
 
 
@@ -65,12 +61,9 @@ def signal(
     with working():
         from quantsel import pipeline
         from quantsel.cli import display
-        from quantsel.output import read_summary
         from quantsel.panel import row_name
-        from quantsel.universe import universe_signal
 
-        single = read_summary(folder, "run", "universe")["kind"] == "run"
-        found = (pipeline.signal if single else universe_signal)(folder, prices)
+        found = pipeline.signal(folder, prices)
     table = found.history if history else found.current
     if as_json:
         about = {"time": found.time, "verdict": found.verdict, "notes": found.notes}
@@ -79,7 +72,7 @@ def signal(
     display.say(f"Target weights at the close of {row_name(found.time)}, to fill on the next bar:")
     display.show_table(table, None)
     display.show_notes(found.notes)
-    if single:
+    if "verdict" not in table:
         display.say(f"The run's verdict was: {found.verdict}.")
     else:
         display.say("Each symbol was traded in an account of its own: a weight is a share of that.")

@@ -8,8 +8,9 @@ from pydantic import ValidationError
 
 from quantsel.config.root import Config
 from quantsel.errors import ConfigError
+from quantsel.folder_format import read_settings
 from quantsel.options import Options, explain
-from quantsel.yaml_files import parse_yaml, read_yaml
+from quantsel.yaml_files import parse_yaml
 
 S = TypeVar("S", bound=Options)
 
@@ -41,7 +42,7 @@ def load_config(
     folder, place = Path(), ""
     if isinstance(source, str | Path):
         file = Path(source).expanduser()
-        settings, folder, place = read_yaml(file), file.parent, f"{file}: "
+        settings, folder, place = read_settings(file), file.parent, f"{file}: "
     elif isinstance(source, Mapping | Config):
         settings = dict(source)
     else:

@@ -1,29 +1,28 @@
 """From a config to a result, and if asked, a run folder."""
 
-from __future__ import annotations
-
 from collections.abc import Mapping
-from dataclasses import replace
+from contextlib import suppress
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from quantsel.config import Config, load_config
-from quantsel.config.sections import Data
-from quantsel.data import load_prices, price_files
+from quantsel.config import Config
+from quantsel.config.sections import Jobs
+from quantsel.data import load_prices
 from quantsel.errors import ConfigError, DataError
-from quantsel.jobs import kept_results
+from quantsel.jobs import Executor, executor
 from quantsel.output import check_target
-from quantsel.panel import is_panel
+from quantsel.panel import Panel
 from quantsel.pipeline.folder import save_run
-from quantsel.pipeline.plan import Plan, compile_for_workers, prepare, read_prices
-from quantsel.pipeline.study import run_prices
+from quantsel.pipeline.sources import read_prices, read_what_loads
+from quantsel.pipeline.windows import run_study, split_rows
 from quantsel.progress import step
 from quantsel.result import RunResult
-
-if TYPE_CHECKING:
-    from quantsel.universe import UniverseResult
+from quantsel.selection import BorutaShap
+from quantsel.system import System
+from quantsel.trading import buy_and_hold
 
 
 def run(
@@ -32,7 +31,7 @@ def run(
     *,
     overwrite: bool = False,
     prices: Any = None,
-) -> RunResult | UniverseResult:
+) -> RunResult:
     """Screen features, fit a model, choose parameters, and judge them on data that none saw.
 
     Parameters
@@ -46,79 +45,78 @@ def run(
         Replace an earlier run in that folder.
     prices
         Anything that `load_prices` takes, in place of the config's `data` section.
+
+    Returns
+    -------
+    RunResult
+        The features, forecasts, backtests and verdict.
+
+    Examples
+    --------
+    >>> import quantsel as qs
+    >>> config = {"features": {"preset": "small"}, "label": {"kind": "volatility"}}
+    >>> result = qs.run(config, prices=qs.sample_prices("nasdaq").loc["2012":])
+    >>> result.verdict in ("edge", "inconclusive", "no edge")
+    True
     """
-    config = load_config(config)
+    system = System(config)
     if out is not None:
         check_target(out, overwrite)
     if prices is not None:
-        config = config.model_copy(update={"data": None})
-    plan = prepare(config)
-    failures: dict[str, str] = {}
-    with step("Loading prices"):
-        if prices is not None:
-            prices = load_prices(prices)
-        elif config.universe and config.data:
-            prices, failures = _read_universe(config.data)
-        else:
-            prices = read_prices(config.data)
-    if config.universe or config.walk_forward:
-        compile_for_workers(config)
-    with kept_results():  # a failure to save must not lose the finished jobs
-        if config.universe:
-            universe = _run_universe(prices, plan, failures)
-            return universe if out is None else universe.save(out, overwrite)
-        result = run_prices(prices, plan)
+        system = system.with_settings(data=None)
+    config = system.check().config
+    with suppress(DataError):  # of course two bars are too few
+        split_rows(config, pd.date_range("2000-01-03", periods=2))
+    # Finished jobs are kept until this block ends, so a failure to save loses none of them.
+    with executor(**config.jobs.options(), user_code=config.runs_user_code) as jobs:
+        failures: dict[str, str] = {}
+        with step("Loading prices"):
+            if prices is not None:
+                prices = load_prices(prices, fields="all")
+            elif config.universe and config.data:
+                prices, failures = read_what_loads(config.data)
+            else:
+                prices = read_prices(config.data)
+        _compile_for_workers(config)
+        result = _run_accounts(prices, system, jobs, failures)
         return result if out is None else save_run(result, out, overwrite)
 
 
-def _run_universe(prices: pd.DataFrame, plan: Plan, failures: dict[str, str]) -> UniverseResult:
-    from quantsel.universe import run_universe
-
-    if not is_panel(prices.index):
+def _run_accounts(
+    prices: pd.DataFrame, system: System, jobs: Executor, failures: dict[str, str]
+) -> RunResult:
+    notes, config = list(prices.attrs.get("notes", ())), system.config
+    if not config.universe:
+        study = run_study(prices, system, jobs)
+        return RunResult(system, prices, {"all": study}, {}, (*notes, *study.notes))
+    if prices.index.nlevels == 1:
         raise ConfigError("universe: true needs several symbols, but the prices have one")
-    benchmark = plan.label["benchmark"]
-    if isinstance(benchmark, str) and benchmark in prices.index.unique(1):
-        plan = replace(plan, label=plan.label | {"benchmark": prices.xs(benchmark, level=1)})
-        prices = prices.drop(benchmark, level=1)
-    return run_universe(prices, plan, failures)
+    # A field that only other symbols have is absent, as it would be in this symbol's own file.
+    accounts = {
+        str(s): bars.dropna(axis=1, how="all") for s, bars in Panel.of(prices).each_symbol()
+    }
+    if isinstance(benchmark := system.label["benchmark"], str) and benchmark in accounts:
+        system.label = system.label | {"benchmark": accounts.pop(benchmark)}
+    system.settle(symbols=1)
+    # Where a job runs is no part of what it computes, so a killed run may resume elsewhere.
+    anywhere = system.with_settings(jobs=Jobs())
+    studies, lost = jobs.attempt(run_study, accounts, anywhere, description="Symbols")
+    if not studies:
+        symbol, reason = next(iter(lost.items()))
+        raise DataError(f"all {len(lost)} symbols failed, the first being {symbol}: {reason}")
+    if config.selection and config.selection.method != "holdout":
+        notes.insert(0, "Only selection.method holdout holds its error rate on market data.")
+    notes += [f"{name}: {note}" for name, study in studies.items() for note in study.notes]
+    return RunResult(system, prices, studies, failures | lost, tuple(notes))
 
 
-def _read_universe(data: Data) -> tuple[pd.DataFrame, dict[str, str]]:
-    """The symbols that load, and why each of the others does not."""
-    sources = _by_symbol(data)
-    try:
-        # Named one by one, an empty file fails; as part of a folder it would only be skipped.
-        named = len(sources) > 1 and not data.symbols
-        return read_prices(_only(data, sources) if named else data), {}
-    except DataError as error:
-        failures = {}
-        for symbol, source in sources.items():
-            try:
-                read_prices(_only(data, {symbol: source}))
-            except DataError as failure:
-                failures[symbol] = str(failure)
-        good = {symbol: source for symbol, source in sources.items() if symbol not in failures}
-        if not failures or not good:
-            raise error
-    prices = read_prices(_only(data, good))
-    if not is_panel(prices.index):
-        prices = pd.concat({next(iter(good)): prices}, names=["symbol"]).swaplevel()
-    return prices, failures
-
-
-def _by_symbol(data: Data) -> dict[str, Any]:
-    wanted = [data.symbols] if isinstance(data.symbols, str) else data.symbols or []
-    if not data.path:
-        return dict.fromkeys(wanted)
-    files: dict[str, Any]
-    if isinstance(data.path, dict):
-        files = data.path
-    else:
-        paths = data.path if isinstance(data.path, list) else [data.path]
-        files = {name: file for path in paths for name, file in price_files(path).items()}
-    return {name: file for name, file in files.items() if name in wanted or not wanted}
-
-
-def _only(data: Data, sources: dict[str, Any]) -> Data:
-    files = {"path": sources, "symbols": None}
-    return data.model_copy(update=files if data.path else {"symbols": list(sources)})
+def _compile_for_workers(config: Config) -> None:
+    """Let a first run compile here, once and announced, and not in each worker in silence."""
+    if (config.jobs.workers or 1) == 1 or not (config.universe or config.walk_forward):
+        return
+    noise = np.random.default_rng(0).random((200, 2))
+    if screen := config.selection:
+        kind: dict[str, Any] = {"method": screen.method, "engine": screen.engine, "device": "cpu"}
+        BorutaShap(**kind, n_trials=2, max_iter=2, random_state=0).fit(noise, noise[:, 0])
+    bars = pd.DataFrame({"close": 1 + noise[:, 0]}, pd.date_range("2000", periods=len(noise)))
+    buy_and_hold(bars, bars.index)

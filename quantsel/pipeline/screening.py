@@ -14,13 +14,15 @@ from quantsel.config.sections import Reading, Selection
 from quantsel.data import read_table
 from quantsel.errors import ConfigError, DataError, LookAheadError, unknown
 from quantsel.features import flag_suspects
-from quantsel.labels import build_labels
-from quantsel.output import FORMAT_VERSION, SUMMARY, new_folder, write_csv, write_json
+from quantsel.folder_format import FORMAT_VERSION
+from quantsel.labels import build_labels, label_kind
+from quantsel.output import SUMMARY, new_folder, write_csv, write_json
 from quantsel.panel import Panel
-from quantsel.pipeline.plan import prepare, read_prices
+from quantsel.pipeline.sources import read_prices
 from quantsel.progress import step
 from quantsel.selection import BorutaShap
 from quantsel.selection.evidence import Evidence
+from quantsel.system import System
 from quantsel.trading import audit_strategy
 
 
@@ -89,12 +91,12 @@ class Screen:
 
 def feature_table(config: Config, with_label: bool = False) -> pd.DataFrame:
     """The config's features on its prices, and its label if asked."""
-    plan, prices = prepare(config), read_prices(config.data)
-    table, descriptions = plan.features.build(Panel.of(prices))
+    system, prices = System(config).check(), read_prices(config.data)
+    table, descriptions = system.candidates.build(Panel.of(prices))
     if with_label:
         if "label" in table:
             raise ConfigError("a feature is already named 'label'; give it another name")
-        labels = build_labels(prices, **plan.label).values.rename("label")
+        labels = build_labels(prices, **system.label).values.rename("label")
         table = pd.concat([table, labels], axis=1)
     table.attrs["descriptions"] = descriptions
     return table
@@ -102,15 +104,15 @@ def feature_table(config: Config, with_label: bool = False) -> pd.DataFrame:
 
 def audit(config: Config) -> pd.DataFrame:
     """Every feature of the config that looks ahead, and its strategy or label if they do."""
-    plan, prices = prepare(config), read_prices(config.data)
-    found = plan.features.audit(prices)
+    system, prices = System(config).check(), read_prices(config.data)
+    found = system.candidates.audit(prices)
     checks: dict[str, Callable[[], object]] = {}
-    if callable(plan.label["kind"]):
-        checks["(label)"] = lambda: build_labels(prices, **plan.label)
-    if plan.rule is not None and not plan.rule.builtin:
-        rule = plan.rule.with_params(config.strategy.params or {})
+    if callable(system.label["kind"]):
+        checks["(label)"] = lambda: build_labels(prices, **system.label)
+    if config.strategy.name and not (rule := system.strategy).builtin:
         noise = np.random.default_rng(config.seed).normal(0, 0.2, len(prices))
-        forecasts = 0.2 * np.exp(noise) if config.label.kind == "volatility" else noise
+        is_score = label_kind(system.label["kind"]).forecast == "score"
+        forecasts = noise if is_score else 0.2 * np.exp(noise)
         checks["(strategy)"] = lambda: audit_strategy(
             rule, pd.Series(forecasts, prices.index), prices
         )

@@ -4,24 +4,21 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-import numpy as np
 import pandas as pd
 
-from quantsel.config import Config, load_config
-from quantsel.config.root import PYTHON_OBJECT
+from quantsel.config import load_config
+from quantsel.config.sections import Data
 from quantsel.data import load_prices
 from quantsel.errors import DataError
-from quantsel.features import build_features
-from quantsel.output import CONFIG, plain_data, read_summary
-from quantsel.panel import PRICE_COLUMNS, each_symbol, is_panel, row_name, times_of
-from quantsel.pipeline.folder import MODEL, PRICES, WEIGHTS
-from quantsel.pipeline.plan import read_prices
-from quantsel.result import shortlist
-from quantsel.trading import Forecaster, load_strategy, target_weights
+from quantsel.folder_format import PRICES, SYMBOLS, WEIGHTS, read_summary, reading
+from quantsel.output import CONFIG
+from quantsel.panel import Panel, row_name, times_of
+from quantsel.pipeline.sources import read_prices
+from quantsel.pipeline.splicing import extended
+from quantsel.progress import step
+from quantsel.system import System
 from quantsel.trading.targets import STALE_AFTER
-
-SAME_RETURNS = 0.2  # the most that two feeds' typical returns differ, as a share of their size
-SUSPECT_JUMP = 0.25
+from quantsel.wording import listing
 
 
 @dataclass(frozen=True)
@@ -32,6 +29,7 @@ class Signal:
     ----------
     history
         The forecast and the target weight on each bar since the run's last test period began.
+        A universe's also has each symbol's verdict.
     verdict
         The run's verdict, which says how far to trust the weights.
     notes
@@ -50,13 +48,14 @@ class Signal:
     @property
     def current(self) -> pd.DataFrame:
         """The latest row of each symbol that still trades."""
-        if not is_panel(self.history.index):
-            return self.history.tail(1)
-        return self.history.loc[self.time - STALE_AFTER :].groupby(level=1).tail(1)
+        recent = self.history.loc[self.time - STALE_AFTER :]
+        return recent.groupby(level=1).tail(1) if recent.index.nlevels > 1 else recent.tail(1)
 
 
 def signal(folder: str | Path, prices: Any = None) -> Signal:
     """Apply a saved run's latest model and parameters to newer prices. Nothing is refitted.
+
+    In a universe each symbol has its own model, and its weight is a share of its own account.
 
     Parameters
     ----------
@@ -65,39 +64,77 @@ def signal(folder: str | Path, prices: Any = None) -> Signal:
     prices
         Anything that `load_prices` takes. Recent bars are enough, since the run keeps its
         history. By default the run's own source is read again, to its end.
+
+    Returns
+    -------
+    Signal
+
+    Examples
+    --------
+    >>> import quantsel as qs
+    >>> prices = qs.sample_prices("nasdaq")
+    >>> config = {"features": {"preset": "small"}, "label": {"kind": "volatility"}}
+    >>> _ = qs.run(config, "to-2017", prices=prices.loc["2012":"2017"])
+    >>> qs.signal("to-2017", prices.loc["2017-12":]).time
+    Timestamp('2018-12-31 00:00:00')
     """
     folder = Path(folder)
-    summary = read_summary(folder)
-    config = load_config(folder / CONFIG)
-    if PYTHON_OBJECT in repr((config.features, config.strategy)):
-        raise DataError(
-            f"{folder} used a function or table from Python, which a run folder cannot hold; "
-            "put the code in a file, name that in the config, and run again"
-        )
-    try:
-        history = pd.read_parquet(folder / PRICES)
-        traded = pd.read_csv(folder / WEIGHTS, usecols=["weight"])["weight"]
-        traded.index = history.index[-len(traded) :]
-    except (OSError, ValueError) as error:
-        raise DataError(f"{folder} is damaged: {str(error).splitlines()[0]}") from error
-    bars, notes = _extended(history, newer_prices(config, prices, folder))
-    start = pd.Timestamp(summary["windows"][-1]["test_start"])
-    if times_of(bars.index)[-1] < start:
+    summary = read_summary(folder, "run", "universe")
+    data = load_config(folder / CONFIG).data
+    if summary["kind"] == "run":
+        return _account_signal(folder, _newer_prices(data, prices, folder))
+    accounts = summary["symbols"]
+    if own_source := prices is None and data is not None:
+        # A file that the run could not read would fail again.
+        data = data.model_copy(update={"symbols": list(accounts)})
+    newer = _newer_prices(data, prices, folder)
+    if newer.index.nlevels > 1:
+        bars = {str(s): one.dropna(axis=1, how="all") for s, one in Panel.of(newer).each_symbol()}
+    elif own_source:
+        bars = {next(iter(accounts)): newer}
+    else:
+        raise DataError(f"the newer prices have one symbol; use its own run in {folder / SYMBOLS}")
+    histories, notes = {}, []
+    with step("Symbols", total=len(accounts)) as advance:
+        for symbol, row in accounts.items():
+            try:
+                if symbol not in bars:
+                    raise DataError("the newer prices lack it")
+                found = _account_signal(folder / SYMBOLS / row["folder"], bars[symbol])
+                histories[symbol] = found.history.assign(verdict=row["verdict"])
+                notes += [f"{symbol}: {note}" for note in found.notes]
+            except DataError as error:
+                notes.append(f"{symbol} has no signal: {error}")
+            advance()
+    if not histories:
+        raise DataError(notes[0])
+    history = pd.concat(histories, names=["symbol"]).swaplevel().sort_index()
+    return Signal(history, summary["verdict"], tuple(notes))
+
+
+def _account_signal(folder: Path, newer: pd.DataFrame) -> Signal:
+    summary, system = read_summary(folder, "run"), System.load(folder)
+    with reading(folder / PRICES) as file:
+        history = pd.read_parquet(file)
+    with reading(folder / WEIGHTS) as file:
+        rows = history.loc[pd.Timestamp(summary["holdout"]["start"]) :].index
+        traded = pd.read_csv(file, usecols=["weight"])["weight"]
+        if len(traded) != len(rows) or not file.read_bytes().endswith(b"\n"):
+            raise ValueError(f"it should have {len(rows)} whole rows")
+    bars, notes = extended(history, newer)
+    panel, start = Panel.of(bars), system.fitted.start
+    if panel.times[-1] < start:
         raise DataError(
             f"the prices end before {row_name(start)}, so inside the model's training period"
         )
-    features = build_features(bars, **config.features.options())
-    model = Forecaster.load(folder / MODEL)
-    forecasts = model.predict(features.loc[start:])
-    today = features.loc[times_of(bars.index)[-1] :, model.features]
+    X = system.inputs(panel)
+    today = X.loc[panel.times[-1] :]
     if missing := list(today.columns[today.isna().all()]):  # an outside file left stale, say
-        notes.append(f"the last bar has no value for: {shortlist(missing)}")
-    strategy = load_strategy(str(config.strategy.name))
-    # JSON turns a tuple into a list, so a default that went unchanged is left to the strategy.
-    saved = plain_data(strategy.defaults)
-    chosen = {k: v for k, v in summary["parameters"].items() if k not in saved or v != saved[k]}
-    weights = target_weights(strategy, forecasts, bars, chosen)
-    if changed := int(((weights - traded.reindex(weights.index)).abs() > 1e-4).sum()):
+        notes.append(f"the last bar has no value for: {listing(missing)}")
+    forecasts = system.forecast(panel, X)
+    weights = system.weights(panel, forecasts)
+    gaps = (weights - traded.set_axis(rows).reindex(weights.index)).abs()
+    if changed := int((gaps > 1e-4).sum()):
         notes.append(
             f"{changed} past weights differ from the backtest's: the prices were revised, "
             "or a library has changed"
@@ -106,9 +143,8 @@ def signal(folder: str | Path, prices: Any = None) -> Signal:
     return Signal(history, summary["verdict"], tuple(notes))
 
 
-def newer_prices(config: Config, prices: Any, folder: Path) -> pd.DataFrame:
+def _newer_prices(data: Data | None, prices: Any, folder: Path) -> pd.DataFrame:
     """Load `prices` as the run loaded its own, or else read its source again."""
-    data = config.data
     if prices is None:
         if data is None:
             raise DataError(f"{folder} was run on prices from Python; give the newer prices")
@@ -116,58 +152,4 @@ def newer_prices(config: Config, prices: Any, folder: Path) -> pd.DataFrame:
         return read_prices(data, end=None, **fresh)
     if data and data.path and isinstance(prices, str | Path):  # spelt as the run's file was
         return read_prices(data.model_copy(update={"path": prices}), end=None)
-    return load_prices(prices, adjust=data.adjust if data else True)
-
-
-def _extended(history: pd.DataFrame, newer: pd.DataFrame) -> tuple[pd.DataFrame, list[str]]:
-    """The newer prices, reaching back to the run's first bar so that features warm up alike."""
-    if is_panel(history.index) != is_panel(newer.index):
-        had, have = ("several", "one") if is_panel(history.index) else ("one", "several")
-        raise DataError(f"the run had {had} symbol(s), but the newer prices have {have}")
-    for column in history.columns.difference(newer.columns):
-        raise DataError(f"the run's prices had {column}, but the newer prices lack it")
-    old = {symbol: bars for symbol, _, bars in each_symbol(history)}
-    new = {symbol: bars[history.columns] for symbol, _, bars in each_symbol(newer)}
-    if not old.keys() & new.keys():
-        raise DataError("the newer prices have none of the run's symbols")
-    end, notes = times_of(newer.index)[-1], []
-    recent = times_of(history.index)[-1] - STALE_AFTER
-    if strangers := [str(symbol) for symbol in new if symbol not in old]:
-        notes.append(f"left out, as the run did not have them: {shortlist(strangers)}")
-    if absent := [str(s) for s, bars in old.items() if s not in new and bars.index[-1] >= recent]:
-        notes.append(f"no newer prices for: {shortlist(absent)}")
-    joined = {
-        symbol: _spliced(bars, new[symbol], symbol) if symbol in new else bars.loc[:end]
-        for symbol, bars in old.items()
-    }
-    if None in joined:
-        return joined[None], notes
-    return pd.concat(joined, names=["symbol"]).swaplevel().sort_index(), notes
-
-
-def _spliced(old: pd.DataFrame, new: pd.DataFrame, symbol: Any) -> pd.DataFrame:
-    what = "the newer prices" + ("" if symbol is None else f" of {symbol}")
-    new = new.loc[old.index[0] :]
-    if new.empty:
-        raise DataError(f"{what} end before the run's begin")
-    earlier, shared = old[old.index < new.index[0]], old.index.intersection(new.index)
-    if shared.empty:
-        _check_seam(old, new, what)
-        return pd.concat([earlier, new])
-    then, now = (bars["close"].loc[shared].pct_change() for bars in (old, new))
-    if (then - now).abs().median() > SAME_RETURNS * then.abs().mean():
-        raise DataError(f"{what} move differently from the run's on the dates that they share")
-    # A split or dividend since the run has rescaled the whole adjusted history.
-    ratio = (new.loc[shared[0]] / old.loc[shared[0]]).replace([0, np.inf], np.nan).fillna(1.0)
-    ratio[ratio.index.isin(PRICE_COLUMNS)] = ratio["close"]
-    return pd.concat([earlier * ratio, new])
-
-
-def _check_seam(old: pd.DataFrame, new: pd.DataFrame, what: str) -> None:
-    """With no bar in common, make sure that the new bars simply carry on."""
-    advice = f"give prices that include {row_name(old.index[-1])}, the run's last bar"
-    gap = new.index[0] - old.index[-1]
-    if not pd.Timedelta(0) < gap <= old.index[-1000:].diff().max():
-        raise DataError(f"{what} start on {row_name(new.index[0])} and do not join up; {advice}")
-    if abs(np.log(new["close"].iloc[0] / old["close"].iloc[-1])) > SUSPECT_JUMP:
-        raise DataError(f"{what} start at another level, as after a split; {advice}")
+    return load_prices(prices, adjust=data.adjust if data else True, fields="all")

@@ -60,8 +60,3 @@ def settings(values: Mapping[str, Any]) -> str:
 def short_name(source: object) -> str:
     """A name, or a path without its folders."""
     return PurePath(str(source)).name
-
-
-def plural(count: int, noun: str) -> str:
-    """A count with its noun."""
-    return f"{count:,} {noun}{'' if count == 1 else 's'}"

@@ -16,11 +16,11 @@ from quantsel.report.features import dependence_charts, status_chart
 from quantsel.report.performance import CURVES, cost_chart, equity_chart, monthly_returns
 from quantsel.report.search import search_charts
 from quantsel.selection.plots import clusters_chart, history_chart, importance_chart
+from quantsel.wording import plural
 
 if TYPE_CHECKING:
     from quantsel.result import RunResult
     from quantsel.selection.evidence import Evidence
-    from quantsel.universe import UniverseResult
 
 MOST_FEATURES = 2000
 MOST_TRADES = 200
@@ -30,6 +30,8 @@ LIBRARY = files("plotly") / "package_data" / "plotly.min.js"
 
 def render_report(result: RunResult) -> str:
     """The report of one run, as a page that opens offline."""
+    if result.is_universe:
+        return _render_universe(result)
     window = result.windows[-1]
     objective = result.config["optimize"]["objective"].capitalize()
     surface, profiles = search_charts(window.search, objective)
@@ -59,12 +61,12 @@ def render_selection(evidence: Evidence, *, title: str, notes: Sequence[str] = (
     return _render("selection.html", title=title, notes=notes, screen=_screen(evidence, {}))
 
 
-def render_universe(result: UniverseResult) -> str:
+def _render_universe(result: RunResult) -> str:
     """The page of a universe, which links to its symbols' own."""
     statuses = result.selection["status"].unstack("symbol").reindex(result.features.index)
     return _render(
         "universe.html",
-        title=f"Universe of {formats.plural(len(result.symbols), 'symbol')}",
+        title=f"Universe of {plural(len(result.symbols), 'symbol')}",
         result=result,
         feature_rows=result.features.head(MOST_FEATURES).reset_index().to_dict("records"),
         statuses=None if statuses.empty else status_chart(statuses),
@@ -115,7 +117,7 @@ def _environment() -> Environment:
         trim_blocks=True,
         lstrip_blocks=True,
     )
-    environment.filters |= dict(getmembers(formats, isfunction), yaml_text=yaml_text)
+    environment.filters |= dict(getmembers(formats, isfunction), yaml_text=yaml_text, plural=plural)
     # Charts are embedded as JavaScript, where NaN is a number like any other.
     environment.policies["json.dumps_kwargs"] = {"separators": (",", ":")}
     return environment

@@ -55,7 +55,7 @@ def test_the_folder_holds_the_promised_files_and_no_pickle(saved):
     assert {"report.html", "selection.csv", "trades.csv", "config.yaml"} <= files.keys()
     assert not any(path.read_bytes().startswith(b"\x80") for path in files.values())
     summary = json.loads(files["summary.json"].read_text(), parse_constant=pytest.fail)
-    assert (summary["format_version"], summary["seed"]) == (1, 0)
+    assert (summary["format_version"], summary["seed"]) == (2, 0)
     assert (summary["selected"], summary["verdict"]) == (saved.selected, saved.verdict)
     assert summary["parameters"]["span"] in (5, 50)
     assert summary["versions"]["pandas"] == pd.__version__

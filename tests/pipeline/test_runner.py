@@ -7,9 +7,11 @@ import vectorbt as vbt
 from pandas.testing import assert_frame_equal, assert_series_equal
 
 import quantsel as qs
+from quantsel import training
 from quantsel.config import load_config
 from quantsel.errors import ConfigError, DataError, LookAheadError, PluginError, QuantselError
-from quantsel.pipeline import plan, window
+from quantsel.pipeline import sources
+from quantsel.training import Training
 from tests.markets import ragged_panel, random_bars
 
 ROOT = Path(__file__).parents[2]
@@ -53,7 +55,7 @@ def test_the_fallback_goes_from_confirmed_to_tentative_to_all(bars, quick, monke
         def get_feature_names_out(self):
             return np.array([])
 
-    monkeypatch.setattr(window, "BorutaShap", Doubtful)
+    monkeypatch.setattr(training, "BorutaShap", Doubtful)
     result = qs.run(quick, prices=bars)
     assert result.selected == list(result.descriptions)
     assert "No feature was confirmed or tentative" in result.summary()["basis_note"]
@@ -68,7 +70,7 @@ def test_a_feature_kept_by_request_is_not_called_confirmed(result, bars, quick):
         quick | {"selection": {"always_keep": result.selection.index[-1:].tolist()}}, prices=bars
     )
     expected = f"uses {len(result.selected)} confirmed features, and 1 that the settings keep."
-    assert kept.windows[0].basis_note.endswith(expected)
+    assert kept.windows[0].shortlist.note.endswith(expected)
 
 
 def test_the_seed_and_the_weights_reach_the_stages(result, bars, quick):
@@ -121,15 +123,17 @@ def test_kernels_compile_here_before_any_worker_starts(quick, monkeypatch, metho
 
 
 def test_an_interrupted_walk_forward_resumes(bars, quick, monkeypatch):
-    select, calls = window._select, []
+    select, calls = Training.shortlist, []
 
     def counted(past, recipe):
+        if recipe is None:  # the comparison with all features
+            return select(past, recipe)
         calls.append(past.X.index[0])
         if len(calls) == 3:
             raise KeyboardInterrupt
         return select(past, recipe)
 
-    monkeypatch.setattr(window, "_select", counted)
+    monkeypatch.setattr(Training, "shortlist", counted)
     with pytest.raises(KeyboardInterrupt):
         qs.run(quick | WINDOWS, prices=bars)
     resumed = qs.run(quick | WINDOWS | {"jobs": {"workers": 1}}, prices=bars)
@@ -216,7 +220,7 @@ def test_the_output_folder_is_checked_first(tmp_path):
 
 def test_symbols_alone_go_to_the_downloader(bars, quick, monkeypatch):
     asked = {}
-    monkeypatch.setattr(plan, "download_prices", lambda **options: asked.update(options) or bars)
+    monkeypatch.setattr(sources, "download_prices", lambda **options: asked.update(options) or bars)
     data = {"symbols": ["SPY"], "start": "2005-01-01", "interval": "1wk"}
     assert qs.run(quick | {"data": data, "selection": False}).prices.equals(bars)
     assert (asked["symbols"], str(asked["start"]), asked["interval"]) == tuple(data.values())
@@ -278,5 +282,5 @@ def test_a_failure_to_save_loses_no_finished_window(bars, quick, monkeypatch, tm
     monkeypatch.setattr("quantsel.pipeline.runner.save_run", full)
     with pytest.raises(OSError, match="no space"):
         qs.run(quick | WINDOWS, tmp_path / "run", prices=bars)
-    monkeypatch.setattr(window, "_select", full)
+    monkeypatch.setattr(Training, "shortlist", full)
     assert len(qs.run(quick | WINDOWS, prices=bars).windows) == 3

@@ -1,0 +1,60 @@
+"""Read the prices that a config's data section stands for."""
+
+from typing import Any
+
+import pandas as pd
+
+from quantsel.config.sections import Data
+from quantsel.data import download_prices, load_prices, price_files, sample_prices
+from quantsel.errors import ConfigError, DataError
+
+
+def read_prices(data: Data | None, **changes: Any) -> pd.DataFrame:
+    """All the prices, or an error."""
+    if data is None:
+        raise ConfigError("the config has no data section; add one such as 'data: {path: spy.csv}'")
+    options = data.source_options() | changes
+    if data.source == "symbols":
+        return download_prices(**options)
+    return load_prices(sample_prices(data.sample) if data.sample else data.path, **options)
+
+
+def read_what_loads(data: Data) -> tuple[pd.DataFrame, dict[str, str]]:
+    """For a universe: the symbols that load, and why each of the others does not."""
+    sources = _by_symbol(data)
+    try:
+        # Named one by one, an empty file fails; as part of a folder it would only be skipped.
+        named = len(sources) > 1 and not data.symbols
+        return read_prices(_only(data, sources) if named else data), {}
+    except DataError as error:
+        failures = {}
+        for symbol, source in sources.items():
+            try:
+                read_prices(_only(data, {symbol: source}))
+            except DataError as failure:
+                failures[symbol] = str(failure)
+        good = {symbol: source for symbol, source in sources.items() if symbol not in failures}
+        if not failures or not good:
+            raise error
+    prices = read_prices(_only(data, good))
+    if len(good) == 1:
+        prices = pd.concat({next(iter(good)): prices}, names=["symbol"]).swaplevel()
+    return prices, failures
+
+
+def _by_symbol(data: Data) -> dict[str, Any]:
+    wanted = [data.symbols] if isinstance(data.symbols, str) else data.symbols or []
+    if not data.path:
+        return dict.fromkeys(wanted)
+    files: dict[str, Any]
+    if isinstance(data.path, dict):
+        files = data.path
+    else:
+        paths = data.path if isinstance(data.path, list) else [data.path]
+        files = {name: file for path in paths for name, file in price_files(path).items()}
+    return {name: file for name, file in files.items() if name in wanted or not wanted}
+
+
+def _only(data: Data, sources: dict[str, Any]) -> Data:
+    files = {"path": sources, "symbols": None}
+    return data.model_copy(update=files if data.path else {"symbols": list(sources)})
