@@ -7,7 +7,7 @@ on time x symbol arrays: the "wide" form. One symbol is a panel of width one.
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -53,10 +53,10 @@ class Panel:
         """Check and lay out prices as `load_prices` returns them. `step` names who needs them."""
         if isinstance(prices, Panel):
             return prices
-        check_prices(prices, step)
+        _check_prices(prices, step)
         frame = prices.copy(deep=False)
         frame.attrs = {}  # pandas would deep-copy the notes at every step
-        if not is_panel(frame.index):
+        if frame.index.nlevels == 1:
             cells = np.arange(len(frame)), np.zeros(len(frame), int)
             return cls(frame, frame.index, pd.Index([LONE_SYMBOL]), cells)
         (rows, times), (columns, symbols) = (_level(frame.index, level) for level in (0, 1))
@@ -172,8 +172,8 @@ class Panel:
     def each_symbol(self) -> Iterator[tuple[Hashable, pd.DataFrame]]:
         """Each symbol with its own bars, indexed by time alone."""
         by_time = self.frame.set_axis(self.times[self.cells[0]])
-        for column, rows in pd.Series(self.cells[1]).groupby(self.cells[1]).indices.items():
-            yield self.symbols[column], by_time.iloc[rows]
+        for rows in sorted(symbol_rows(self.index), key=lambda rows: self.cells[1][rows[0]]):
+            yield self.symbols[self.cells[1][rows[0]]], by_time.iloc[rows]
 
     def __repr__(self) -> str:
         return f"<Panel of {self.shape[0]} times x {self.shape[1]} symbols: {list(self.frame)}>"
@@ -195,11 +195,6 @@ def _previous(array: np.ndarray) -> np.ndarray:
     return pd.DataFrame(array).ffill().shift().to_numpy()
 
 
-def is_panel(index: pd.Index) -> bool:
-    """Whether the rows are (time, symbol) pairs."""
-    return isinstance(index, pd.MultiIndex)
-
-
 def times_of(index: pd.Index) -> pd.Index:
     """The time of each row."""
     return index.get_level_values(0)
@@ -207,7 +202,7 @@ def times_of(index: pd.Index) -> pd.Index:
 
 def symbol_codes(index: pd.Index) -> np.ndarray:
     """A whole number for each row that tells its symbol from the others."""
-    return index.codes[1] if is_panel(index) else np.zeros(len(index), int)
+    return index.codes[1] if index.nlevels > 1 else np.zeros(len(index), int)
 
 
 def calendar(index: pd.Index) -> pd.Index:
@@ -215,40 +210,18 @@ def calendar(index: pd.Index) -> pd.Index:
     return times_of(index).unique().sort_values()
 
 
-def symbol_rows(index: pd.Index) -> dict[Hashable, np.ndarray]:
-    """The row positions of each symbol. A single series has the one symbol None."""
-    if not is_panel(index):
-        return {None: np.arange(len(index))}
-    groups = pd.Series(index.codes[1]).groupby(index.codes[1]).indices
-    return {index.levels[1][code]: rows for code, rows in groups.items()}
-
-
-def each_symbol(table: pd.DataFrame) -> Iterator[tuple[Hashable, np.ndarray, pd.DataFrame]]:
-    """Yield each symbol, its row positions, and its rows indexed by time alone."""
-    by_time = table.set_axis(times_of(table.index))
-    for symbol, rows in symbol_rows(table.index).items():
-        yield symbol, rows, by_time if symbol is None else by_time.iloc[rows]
-
-
-def per_symbol(function: Callable[[pd.DataFrame], Any], prices: pd.DataFrame) -> Any:
-    """Apply a function that keeps its input's rows to each symbol, and join the results."""
-    if not is_panel(prices.index):
-        return function(prices)
-    parts = [function(bars).set_axis(rows) for _, rows, bars in each_symbol(prices)]
-    return pd.concat(parts).sort_index().set_axis(prices.index)
+def symbol_rows(index: pd.Index) -> list[np.ndarray]:
+    """The row positions of each symbol."""
+    codes = symbol_codes(index)
+    return list(pd.Series(codes).groupby(codes).indices.values())
 
 
 def shift_rows(index: pd.Index, bars: int) -> np.ndarray:
     """The position of the same symbol's row `bars` (zero or more) later, or -1 if it has none."""
     later = np.full(len(index), -1)
-    for rows in symbol_rows(index).values():
+    for rows in symbol_rows(index):
         later[rows[: max(len(rows) - bars, 0)]] = rows[bars:]
     return later
-
-
-def fill_prices(prices: pd.DataFrame) -> pd.Series:
-    """The price at which an order fills on each bar: its open, or its close if it has none."""
-    return prices["open"].fillna(prices["close"]) if "open" in prices else prices["close"]
 
 
 def time_span(text: str) -> pd.DateOffset | None:
@@ -269,7 +242,7 @@ def row_name(key: Any) -> str:
     return str(key)
 
 
-def check_prices(prices: pd.DataFrame, step: str) -> None:
+def _check_prices(prices: pd.DataFrame, step: str) -> None:
     """Refuse a table that is not laid out as `load_prices` returns it."""
     advice = "pass it through quantsel.load_prices first"
     if not isinstance(prices, pd.DataFrame) or "close" not in prices.columns:

@@ -29,7 +29,7 @@ def _of_the_study(name: str) -> Any:
         if result.is_universe:
             example = f"result[{next(iter(result.studies))!r}].{name}"
             raise AttributeError(f"each symbol of a universe has its own {name}, as in {example}")
-        return getattr(*result.studies.values(), name)
+        return getattr(next(iter(result.studies.values())), name)
 
     return property(get, doc=f"The run's {name}: see `Study`.")
 
@@ -192,7 +192,7 @@ class RunResult:
 
     def summary(self) -> dict[str, Any]:
         """The run in JSON's types, as summary.json holds it."""
-        findings = {
+        findings: dict[str, Any] = {
             "format_version": FORMAT_VERSION,
             "kind": "universe" if self.is_universe else "run",
             "verdict": self.verdict,

@@ -106,7 +106,7 @@ class System:
     @cached_property
     def strategy(self) -> Strategy:
         """The strategy that the config names. A default one is set by `settle`."""
-        return load_strategy(self.config.strategy.name, params=self.config.strategy.params)
+        return load_strategy(self.config.strategy.name or "", self.config.strategy.params)
 
     @cached_property
     def code(self) -> dict[str, dict[str, bytes]]:

@@ -91,7 +91,7 @@ class Training:
         if selection is None:
             return Shortlist(list(self.X), "unscreened")
         always_keep = [name for name in selection["always_keep"] or () if name in self.X]
-        options = selection | {"always_keep": always_keep}
+        options: dict[str, Any] = selection | {"always_keep": always_keep}
         selector = BorutaShap(**options, horizon=self.horizon, random_state=self.seed)
         selector.fit(self.X, self.y, sample_weight=self.sample_weight)
         kept = set(selector.get_feature_names_out())

@@ -8,12 +8,6 @@ from quantsel.errors import DataError
 from tests.markets import ragged_panel, random_bars
 
 
-def test_per_symbol_matches_groupby():
-    prices = ragged_panel()
-    found = panel.per_symbol(lambda bars: bars["close"].cumsum(), prices)
-    pd.testing.assert_series_equal(found, prices["close"].groupby("symbol").cumsum())
-
-
 @pytest.mark.parametrize("bars", [0, 1, 7, 300, 1000])
 def test_shift_rows_stays_within_a_symbol(bars):
     prices = ragged_panel()
@@ -24,18 +18,18 @@ def test_shift_rows_stays_within_a_symbol(bars):
 
 def test_a_symbol_that_was_filtered_out_is_gone():
     prices = ragged_panel().drop("S1", level="symbol")
-    assert list(panel.symbol_rows(prices.index)) == ["S0", "S2", "S3"]
+    assert list(Panel.of(prices).symbols) == ["S0", "S2", "S3"]
 
 
 def test_a_bar_without_an_open_fills_at_its_close():
     prices = random_bars(3)
     prices.iloc[1, 0] = np.nan
-    assert list(panel.fill_prices(prices)) == [
+    assert list(Panel.of(prices).fill_price[:, 0]) == [
         prices.iloc[0, 0],
         prices.iloc[1, 3],
         prices.iloc[2, 0],
     ]
-    assert panel.fill_prices(prices[["close"]]).equals(prices["close"])
+    assert list(Panel.of(prices[["close"]]).fill_price[:, 0]) == list(prices["close"])
 
 
 @pytest.mark.parametrize(
@@ -52,7 +46,7 @@ def test_a_bar_without_an_open_fills_at_its_close():
 )
 def test_badly_laid_out_prices_are_refused(spoil, words):
     with pytest.raises(DataError, match=words):
-        panel.check_prices(spoil(random_bars(9)), "features")
+        Panel.of(spoil(random_bars(9)), "features")
 
 
 def test_a_non_positive_price_is_located():

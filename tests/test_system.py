@@ -16,6 +16,7 @@ CONFIG = {
     "prices", [random_bars(700, clustering=0.6), ragged_panel(700, clustering=0.6)]
 )
 def test_a_system_fitted_on_the_past_is_the_runs_and_survives_saving(prices, tmp_path):
+    prices = qs.load_prices(prices)
     result = qs.run(CONFIG, prices=prices)
     start = result.windows[0].test_start
     system = qs.System(CONFIG).fit(prices[prices.index.get_level_values(0) < start])
@@ -32,4 +33,4 @@ def test_a_feature_reads_any_field_of_a_frame_given_to_run():
 
     bars = random_bars(500).assign(earnings_yield=lambda bars: 5 / bars["close"])
     config = CONFIG | {"features": {"preset": "none", "plugins": [value]}, "selection": False}
-    assert qs.run(config, prices=bars).descriptions == {"value": "Earnings over price."}
+    assert qs.run(config, prices=bars).descriptions == {"value": "Earnings over price"}

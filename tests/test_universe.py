@@ -93,6 +93,7 @@ def test_the_folder_is_plain_files(local):
         "config.yaml",
         "manifest.json",
         "symbols",
+        "plugins",
     }
     summary = json.loads((local.folder / "summary.json").read_text())
     assert (summary["selected"], summary["failures"]) == (local.selected, local.failures)

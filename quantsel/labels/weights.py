@@ -16,7 +16,7 @@ def uniqueness_weights(end_time: pd.Series) -> pd.Series:
     weights = np.zeros(len(end_time))
     starts, ends = times_of(end_time.index), pd.Index(end_time)
     known = ends.notna()
-    for own in symbol_rows(end_time.index).values():
+    for own in symbol_rows(end_time.index):
         rows = own[known[own]]
         bars = starts[own].append(ends[rows]).unique().sort_values()
         first, stop = bars.searchsorted(starts[rows]), bars.searchsorted(ends[rows]) + 1

@@ -85,21 +85,19 @@ def run(
 def _run_accounts(
     prices: pd.DataFrame, system: System, jobs: Executor, failures: dict[str, str]
 ) -> RunResult:
-    notes, config = list(prices.attrs.get("notes", ())), system.config
+    notes, config, panel = list(prices.attrs.get("notes", ())), system.config, Panel.of(prices)
+    system.settle(symbols=1 if config.universe else len(panel.symbols))
+    # Where a job runs is no part of what it computes, so a killed run may resume elsewhere.
+    anywhere = system.with_settings(jobs=Jobs())
     if not config.universe:
-        study = run_study(prices, system, jobs)
+        study = run_study(prices, anywhere, jobs)
         return RunResult(system, prices, {"all": study}, {}, (*notes, *study.notes))
     if prices.index.nlevels == 1:
         raise ConfigError("universe: true needs several symbols, but the prices have one")
     # A field that only other symbols have is absent, as it would be in this symbol's own file.
-    accounts = {
-        str(s): bars.dropna(axis=1, how="all") for s, bars in Panel.of(prices).each_symbol()
-    }
+    accounts = {str(name): bars.dropna(axis=1, how="all") for name, bars in panel.each_symbol()}
     if isinstance(benchmark := system.label["benchmark"], str) and benchmark in accounts:
-        system.label = system.label | {"benchmark": accounts.pop(benchmark)}
-    system.settle(symbols=1)
-    # Where a job runs is no part of what it computes, so a killed run may resume elsewhere.
-    anywhere = system.with_settings(jobs=Jobs())
+        anywhere.label = system.label | {"benchmark": accounts.pop(benchmark)}
     studies, lost = jobs.attempt(run_study, accounts, anywhere, description="Symbols")
     if not studies:
         symbol, reason = next(iter(lost.items()))

@@ -173,7 +173,7 @@ def walk_forward_forecasts(
     return pd.concat(in_threads(forecast, splits, "Forecasting"))
 
 
-def in_threads(fit: Callable[[Split], T], splits: list[Split], description: str) -> list[T]:
+def in_threads(fit: Callable[[Any], T], splits: list[Any], description: str) -> list[T]:
     """Call `fit` on each split, one to a core."""
     from joblib import cpu_count
 

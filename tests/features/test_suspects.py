@@ -6,7 +6,7 @@ from sklearn.datasets import load_iris
 from quantsel.errors import DataError, LookAheadError
 from quantsel.features import build_features, flag_suspects
 from quantsel.labels import make_labels
-from quantsel.panel import per_symbol
+from quantsel.panel import symbol_codes
 from tests.markets import ragged_panel, random_bars
 
 
@@ -62,7 +62,7 @@ def test_mismatched_rows_are_refused():
 @pytest.mark.parametrize("market", [random_bars, ragged_panel])
 def test_one_later_bar_is_flagged_as_a_return_or_as_a_price(market, seed):
     prices = market(2500, seed=seed)
-    following = per_symbol(lambda bars: bars["close"].shift(-1), prices)
+    following = prices["close"].groupby(symbol_codes(prices.index)).shift(-1)
     leaks = {"tomorrow": following / prices["close"] - 1, "next_close": following}
     X = build_features(prices, preset="small").assign(close=prices["close"], **leaks)
     assert set(flag_suspects(X, make_labels(prices, "direction")).index) == set(leaks)
