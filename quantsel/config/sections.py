@@ -5,7 +5,7 @@ options: `Model`, `Terms` and `Search`.
 """
 
 import datetime
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
@@ -110,10 +110,13 @@ class Features(Options):
     """The candidate features."""
 
     preset: Preset | Sequence[Preset] | None = None
-    """Ready-made sets: default, small, ta, candles, calendar, all or none. Left out, it is default,
-    or none if `names` are given. A set drops what the prices cannot support."""
+    """Ready-made sets: default, small, ta, candles, calendar, alpha158, factors, all or none. Left
+    out, it is default, or none if `names` are given. A set drops what the prices cannot support."""
     names: Sequence[str] = ()
     """Features from the catalogue, such as rsi, or rsi_21 for one window."""
+    formulas: Mapping[str, str | Mapping[str, Any]] | Sequence[str] = ()
+    """A formula for each name, such as `-rank(delta(close, 5) / close)`, or a template: its
+    `formula`, and a list for each `{slot}` in it."""
     windows: Windows = None
     """Windows in bars in place of the usual ones: one list for every built-in feature, or a list
     for each name."""

@@ -1,6 +1,7 @@
 """Causal, scale-free features from prices, and the checks that keep the future out of them."""
 
 from quantsel.features.factory import FeatureSet, audit_features, build_features
+from quantsel.features.formulas.across import rank_within_dates
 from quantsel.features.outside import Outside
 from quantsel.features.registry import catalogue, describe
 from quantsel.features.suspects import flag_suspects
@@ -15,4 +16,5 @@ __all__ = [
     "describe",
     "feature",
     "flag_suspects",
+    "rank_within_dates",
 ]

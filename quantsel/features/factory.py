@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
@@ -14,9 +14,23 @@ from numpy.typing import DTypeLike
 
 from quantsel.errors import ConfigError, PluginError, ResourceError, unknown
 from quantsel.features.feature import Feature
+from quantsel.features.formulas.across import centred_rank
+from quantsel.features.formulas.engine import Formula, compute_formulas
+from quantsel.features.formulas.graph import finite
+from quantsel.features.formulas.operators import step_across
+from quantsel.features.formulas.presets import PRESETS
+from quantsel.features.formulas.templates import (
+    Formulas,
+    Template,
+    as_node,
+    check_templates,
+    formula_features,
+    read_templates,
+    with_windows,
+)
 from quantsel.features.indicator import Choice, builtin_features
 from quantsel.features.outside import Outside, load_outside, outside_features
-from quantsel.features.registry import RANK_OF, Preset, Windows, choose
+from quantsel.features.registry import RANK_OF, Preset, Windows, check_windows, choose
 from quantsel.features.user import UserFeature, audit_cuts, load_features, plugin_features
 from quantsel.lookahead import Recipe, find_leaks
 from quantsel.panel import Panel
@@ -28,6 +42,7 @@ def build_features(
     *,
     preset: Preset | Sequence[Preset] | None = None,
     names: Sequence[str] = (),
+    formulas: Formulas = (),
     windows: Windows = None,
     plugins: Sequence[Any] = (),
     ranks: bool | Sequence[str] = False,
@@ -41,10 +56,14 @@ def build_features(
     prices
         One symbol's bars or a panel.
     preset
-        Ready-made sets: default, small, ta, candles, calendar, all or none. Left out, it is
-        default, or none if `names` are given. A set drops what the prices cannot support.
+        Ready-made sets: default, small, ta, candles, calendar, alpha158, factors, all or none.
+        Left out, it is default, or none if `names` are given. A set drops what the prices cannot
+        support.
     names
         Features from the catalogue, such as rsi, or rsi_21 for one window.
+    formulas
+        A formula for each name, such as {"reversal": "-rank(delta(close, 5) / close)"}, or a
+        template with lists: {"ma": {"formula": "mean({x}, {w})", "x": [...], "w": [...]}}.
     windows
         Windows in bars in place of the usual ones: one list for every built-in feature, or a
         list for each name.
@@ -73,6 +92,7 @@ def build_features(
     return FeatureSet.of(
         preset=preset,
         names=names,
+        formulas=formulas,
         windows=windows,
         plugins=plugins,
         ranks=ranks,
@@ -90,6 +110,7 @@ class FeatureSet:
 
     preset: Any = None
     names: Any = ()
+    formulas: Any = ()
     windows: Windows = None
     plugins: Any = ()
     ranks: Any = False
@@ -99,7 +120,7 @@ class FeatureSet:
     @classmethod
     def of(cls, **options: Any) -> FeatureSet:
         given = cls(**options)
-        given._choices()
+        check_templates(given._chosen()[1])
         return replace(
             given,
             plugins=[one for plugin in listed(given.plugins) for one in load_features(plugin)],
@@ -127,11 +148,16 @@ class FeatureSet:
         kept = slice(None) if rows is None else np.flatnonzero(rows)
         index = panel.index[kept]
         block = _allocate(len(names), len(index), np.dtype(dtype))
+        formulas = []
         with step("Computing features", len(names)) as advance, np.errstate(all="ignore"):
             for column, name in zip(block, names, strict=True):
-                column[:] = known[name].function(panel)[kept]
-                column[np.isinf(column)] = np.nan
-                advance()
+                if isinstance(function := known[name].function, Formula):
+                    formulas.append((function, column))  # Together, they share their parts.
+                else:
+                    column[:] = function(panel)[kept]
+                    finite(column)
+                    advance()
+            compute_formulas(formulas, panel, kept, advance)
         table = pd.DataFrame(block.T, index, names, copy=False)
         return table, {name: known[name].description for name in names}
 
@@ -143,10 +169,9 @@ class FeatureSet:
                 "finished columns cannot be recomputed; pass their function, or use flag_suspects"
             )
         recipes: list[Recipe] = [one.recipe(panel) for one in self.plugins]
-        # Ranks and outside series take no later price by construction.
-        builtins = replace(self, plugins=(), ranks=False, outside=())
-        if builtin_features(self._choices(), panel, self.scale_free):
-            recipes.insert(0, lambda past: builtins.build(Panel.of(past))[0])
+        # Formulas, ranks and outside series take no later price by construction.
+        if builtin_features(choices := self._chosen()[0], panel, self.scale_free):
+            recipes.insert(0, partial(_builtin_table, choices, self.scale_free))
         leaks, cuts = [], audit_cuts(panel) if cuts is None else cuts
         with step("Auditing features", len(recipes)) as advance:
             for recipe in recipes:
@@ -158,30 +183,39 @@ class FeatureSet:
             columns=["first_bad_row", "cut", "reason"],
         )
 
-    def _choices(self) -> list[Choice]:
-        names = listed(self.names)
+    def _chosen(self) -> tuple[list[Choice], list[Template]]:
+        """The catalogue's entries and the formulas that the options ask for."""
+        names, windows = listed(self.names), self.windows
         presets = ["none" if names else "default"] if self.preset is None else listed(self.preset)
-        return choose(presets, names, self.windows)
+        templates = [one for name in PRESETS if name in presets for one in PRESETS[name]]
+        templates += read_templates(self.formulas)
+        if isinstance(windows, Mapping):
+            grids: Any = {key: check_windows(grid) for key, grid in windows.items()}
+            stems = {one.stem for one in templates if "{w}" in one.text}
+            windows = {key: grid for key, grid in grids.items() if key not in stems}
+        else:
+            grids = None if windows is None else check_windows(windows)
+        return choose(presets, names, windows), with_windows(templates, grids)
 
     def _features(self, panel: Panel, audit: bool) -> dict[str, Feature]:
-        features = builtin_features(self._choices(), panel, self.scale_free)
+        choices, templates = self._chosen()
+        features = builtin_features(choices, panel, self.scale_free)
         features += [one for code in self.plugins for one in plugin_features(code, panel, audit)]
         features += [one for source in self.outside for one in outside_features(source, panel)]
+        features += formula_features(templates, panel, features)
         if not features:
             raise ConfigError(
                 "no feature is chosen that these prices support; name a preset or some"
             )
         known = {one.name: one for one in features}
-        ranked = self.ranks or ()
-        for name in (
-            [one.name for one in features if one.rankable] if ranked is True else listed(ranked)
-        ):
+        usual = [one.name for one in features if one.rankable]
+        for name in usual if self.ranks is True else listed(self.ranks or None):
             if panel.shape[1] == 1:
                 raise ConfigError("ranks compare symbols, so they need a panel of several")
             if name not in known:
                 raise ConfigError(unknown("feature to rank", name, known))
-            words = RANK_OF + known[name].description
-            features.append(Feature(f"{name}_rank", words, partial(_ranks, known[name])))
+            ranks = Formula(step_across(centred_rank, as_node(known[name])))
+            features.append(Feature(f"{name}_rank", RANK_OF + known[name].description, ranks))
         names = pd.Index([one.name for one in features])
         for name in names[names.duplicated()]:
             raise ConfigError(f"two features are named {name!r}; give yours another name")
@@ -244,8 +278,7 @@ def _allocate(columns: int, rows: int, dtype: np.dtype) -> np.ndarray:
     return np.empty((columns, rows), dtype)
 
 
-def _ranks(feature: Feature, panel: Panel) -> np.ndarray:
-    """Ranks from 0 to 1 that centre on a half however many members trade at the time."""
-    values = panel.table(panel.wide(feature.function(panel))).where(panel.member)
-    count = values.count(axis=1)
-    return (values.rank(axis=1) - 0.5).div(count.where(count > 1), axis=0).to_numpy()[panel.cells]
+def _builtin_table(choices: list[Choice], scale_free: bool, prices: pd.DataFrame) -> pd.DataFrame:
+    panel = Panel.of(prices)
+    features = builtin_features(choices, panel, scale_free)
+    return pd.DataFrame({one.name: one.function(panel) for one in features}, panel.index)

@@ -10,6 +10,9 @@ import pandas as pd
 
 from quantsel.errors import ConfigError, DataError
 from quantsel.features.feature import Feature
+from quantsel.features.formulas.engine import Formula, gaps, usable_bars
+from quantsel.features.formulas.graph import finite
+from quantsel.features.formulas.parser import parse
 from quantsel.panel import Panel, require_positive
 
 VOLUME_WINDOW = 20
@@ -29,10 +32,6 @@ class Bars:
     def __init__(self, times: pd.DatetimeIndex, **columns: np.ndarray) -> None:
         self.times = times
         vars(self).update(columns)
-
-    @cached_property
-    def log_returns(self) -> np.ndarray:
-        return np.log(self.close / lag(self.close))
 
     @cached_property
     def usual_volume(self) -> np.ndarray:
@@ -92,19 +91,20 @@ def per_volume(price: int, volume: int) -> Units:
 
 @dataclass(frozen=True)
 class Indicator:
-    """A named formula. `{w}` in its description stands for the window; 0 is "no window"."""
+    """A function of one symbol's bars, or a formula. `{w}` is the window; 0 is "no window"."""
 
     name: str
     family: str
     needs: tuple[str, ...]
     description: str
-    formula: Callable[[Bars, int], np.ndarray]
+    formula: Callable[[Bars, int], np.ndarray] | str
     window: int = 0
     units: Units = FREE
     source: str = "quantsel"
     group: str = ""
 
     def compute(self, bars: Bars, window: int, scale_free: bool) -> np.ndarray:
+        assert callable(self.formula)
         try:
             raw = self.formula(bars, window)
         except Exception as error:  # TA-Lib raises nothing more specific.
@@ -134,43 +134,33 @@ class Choice(NamedTuple):
 
 def builtin_features(choices: list[Choice], panel: Panel, scale_free: bool) -> list[Feature]:
     """The choices that the panel's fields support."""
-    gaps, histories = cache(_gaps), cache(_histories)
+    histories = cache(_histories)
+    gappy = {name for name in (*OHLC, "volume") if name in panel and gaps(panel, name).any()}
 
-    def compute(indicator: Indicator, window: int, panel: Panel) -> np.ndarray:
-        gappy = frozenset(name for name in indicator.needs if gaps(panel, name).any())
-        symbols, places = histories(panel, gappy, gaps)
-        parts = [indicator.compute(bars, window, scale_free) for bars in symbols]
-        values = np.concatenate([*parts, [np.nan]])
-        values[np.isinf(values)] = np.nan
-        return values[places]
+    def compute(one: Indicator, window: int, needs: frozenset[str], panel: Panel) -> np.ndarray:
+        symbols, places = histories(panel, needs)
+        parts = [one.compute(bars, window, scale_free) for bars in symbols]
+        return finite(np.concatenate([*parts, [np.nan]])).take(places)
 
     features = {}
     for one, window, named in choices:
-        if not (missing := [name for name in one.needs if name not in panel]):
-            name, words = one.column(window, scale_free), one.describe(window, scale_free)
-            features[name] = Feature(name, words, partial(compute, one, window), bool(one.needs))
-        elif named:
-            raise DataError(f"feature {one.name!r} needs {missing[0]}; the prices lack it")
+        if missing := [name for name in one.needs if name not in panel]:
+            if named:
+                raise DataError(f"feature {one.name!r} needs {missing[0]}; the prices lack it")
+            continue
+        name, needs = one.column(window, scale_free), frozenset(gappy.intersection(one.needs))
+        function: Callable[[Panel], np.ndarray] = partial(compute, one, window, needs)
+        if isinstance(one.formula, str):
+            function = Formula(parse(name, one.formula.format(w=window), None), needs)
+        features[name] = Feature(name, one.describe(window, scale_free), function, bool(one.needs))
     if any(one.rankable for one in features.values()):
         require_positive(panel.frame, "the built-in features")
     return list(features.values())
 
 
-def _gaps(panel: Panel, field: str) -> np.ndarray:
-    """The bars that lack a field. Feeds write zero where they have no volume."""
-    return panel.has_bar & ~((panel[field] > 0) & (panel[field] < np.inf))
-
-
-def _histories(
-    panel: Panel, gappy: frozenset[str], gaps: Callable[[Panel, str], np.ndarray]
-) -> tuple[list[Bars], np.ndarray]:
-    """Each symbol's usable bars, and each row's place among them when laid end to end, or -1.
-
-    A bar that is halted or lacks one of these fields is skipped, as if a holiday.
-    """
-    usable = panel.has_bar & ~panel.halted
-    for name in gappy:
-        usable &= ~gaps(panel, name)
+def _histories(panel: Panel, needs: frozenset[str]) -> tuple[list[Bars], np.ndarray]:
+    """Each symbol's usable bars, and each row's place among them when laid end to end, or -1."""
+    usable = usable_bars(panel, needs)
     fields = [name for name in (*OHLC, "volume") if name in panel]
     symbols = [
         Bars(panel.times[kept], **{name: panel[name][kept, column] for name in fields})

@@ -20,6 +20,9 @@ from quantsel.features.indicator import (
     rolling,
 )
 
+_RETURN = "log(close / delay(close, 1))"
+_VOLATILITY = f"sqrt(mean({_RETURN} ^ 2, {{w}}))"
+_GARMAN_KLASS = "log(high / low) ^ 2 / 2 - (2 * log(2) - 1) * log(close / open) ^ 2"
 _CALENDAR = {
     "minute": ("minute", "Minute of the hour"),
     "hour": ("hour", "Hour of the day"),
@@ -28,23 +31,6 @@ _CALENDAR = {
     "month": ("month", "Month of the year"),
     "quarter": ("quarter", "Quarter of the year"),
 }
-
-
-def _root_mean(squares: np.ndarray, window: int) -> np.ndarray:
-    return np.sqrt(np.maximum(mean(squares, window), 0))
-
-
-def _volatility(bars: Bars, window: int) -> np.ndarray:
-    return _root_mean(bars.log_returns**2, window)
-
-
-def _parkinson(bars: Bars, window: int) -> np.ndarray:
-    return _root_mean(np.log(bars.high / bars.low) ** 2 / (4 * np.log(2)), window)
-
-
-def _garman_klass(bars: Bars, window: int) -> np.ndarray:
-    span, body = np.log(bars.high / bars.low), np.log(bars.close / bars.open)
-    return _root_mean(span**2 / 2 - (2 * np.log(2) - 1) * body**2, window)
 
 
 def _yang_zhang(bars: Bars, window: int) -> np.ndarray:
@@ -84,19 +70,19 @@ def _calendar_field(field: str, bars: Bars, _: int) -> np.ndarray:
 
 _INDICATORS = (
     Indicator("return", "momentum", C, "Return over the last {w} bars",
-        lambda b, w: b.close / lag(b.close, w) - 1, 1),
+        "close / delay(close, {w}) - 1", 1),
     Indicator("log_return", "momentum", C, "Log return over the last {w} bars",
-        lambda b, w: np.log(b.close / lag(b.close, w)), 1),
+        "log(close / delay(close, {w}))", 1),
     Indicator("return_lag", "momentum", C, "The one-bar return of {w} bars ago",
-        lambda b, w: lag(b.close / lag(b.close) - 1, w), 1),
+        "delay(close / delay(close, 1) - 1, {w})", 1),
     Indicator("cumulative_return", "momentum", C, "Value of one unit held from the first bar",
         lambda b, _: b.close / b.close[0], 20, GROWTH),
     Indicator("gap", "momentum", ("open", "close"), "Return from the previous close to the open",
-        lambda b, _: b.open / lag(b.close) - 1),
+        "open / delay(close, 1) - 1"),
     Indicator("body", "momentum", ("open", "close"), "Return from the bar's open to its close",
-        lambda b, _: b.close / b.open - 1),
+        "close / open - 1"),
     Indicator("drawdown", "momentum", C, "Fall from the highest close of the last {w} bars",
-        lambda b, w: b.close / rolling(b.close, w).max().to_numpy() - 1, 60),
+        "close / ts_max(close, {w}) - 1", 60),
     Indicator("kst_diff", "momentum", C, "Know Sure Thing less its signal line",
         lambda b, _: np.subtract(*call("KST", b.close)), group="kst"),
     Indicator("stochrsi_slow", "momentum", C, "Stochastic RSI over {w} bars, smoothed twice",
@@ -118,20 +104,22 @@ _INDICATORS = (
     Indicator("psar_down_indicator", "trend", HL, "Whether the parabolic stop has just turned down",
         partial(_psar_turns, -1), group="psar"),
     Indicator("volatility", "volatility", C, "Volatility of close-to-close returns over {w} bars",
-        _volatility, 20),
+        _VOLATILITY, 20),
     Indicator("downside", "volatility", C, "Volatility of the falls alone over {w} bars",
-        lambda b, w: _root_mean(np.minimum(b.log_returns, 0) ** 2, w), 20),
+        f"sqrt(mean(min({_RETURN}, 0) ^ 2, {{w}}))", 20),
     Indicator("volatility_ratio", "volatility", C,
         "Volatility over {w} bars relative to that over four times as many",
-        lambda b, w: _volatility(b, w) / _volatility(b, 4 * w), 5),
+        f"{_VOLATILITY} / {_VOLATILITY.format(w='4 * {w}')}", 5),
     Indicator("skew", "volatility", C, "Skewness of returns over {w} bars",
-        lambda b, w: rolling(b.log_returns, w).skew().to_numpy(), 60),
+        f"skew({_RETURN}, {{w}})", 60),
     Indicator("range", "volatility", HL, "The bar's high relative to its low",
-        lambda b, _: b.high / b.low - 1),
+        "high / low - 1"),
     Indicator("parkinson", "volatility", HL,
-        "Volatility from highs and lows over {w} bars (Parkinson)", _parkinson, 20),
+        "Volatility from highs and lows over {w} bars (Parkinson)",
+        "sqrt(mean(log(high / low) ^ 2 / (4 * log(2)), {w}))", 20),
     Indicator("garman_klass", "volatility", OHLC,
-        "Volatility from ranges and bodies over {w} bars (Garman-Klass)", _garman_klass, 20),
+        "Volatility from ranges and bodies over {w} bars (Garman-Klass)",
+        f"sqrt(max(mean({_GARMAN_KLASS}, {{w}}), 0))", 20),
     Indicator("yang_zhang", "volatility", OHLC,
         "Volatility from gaps, ranges and bodies over {w} bars (Yang-Zhang)", _yang_zhang, 20),
 )  # fmt: skip

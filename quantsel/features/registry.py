@@ -9,14 +9,17 @@ from typing import Any, Literal, get_args
 import pandas as pd
 
 from quantsel.errors import ConfigError, unknown
+from quantsel.features.formulas.parser import MAX_WINDOW
+from quantsel.features.formulas.presets import PRESETS
 from quantsel.features.from_ta import ALIASES, TA_COLUMNS, ta_indicators
 from quantsel.features.from_talib import talib_indicators
 from quantsel.features.indicator import Choice, Indicator
 from quantsel.features.own import own_indicators
 
-Preset = Literal["default", "small", "ta", "candles", "calendar", "all", "none"]
+Preset = Literal[
+    "default", "small", "ta", "candles", "calendar", "alpha158", "factors", "all", "none"
+]
 Windows = Sequence[int] | Mapping[str, Sequence[int]] | None
-MAX_WINDOW = 25_000
 
 _DEFAULT = """
     sma:5,10,20,50,100,200 ema_cross:5,10,20 linearreg_slope:10,20,50 adx:7,14,28 aroonosc:14,50
@@ -68,8 +71,14 @@ def describe(column: object) -> str:
     stem, window = _split_window(name.removesuffix("_raw"))
     one, scale_free = indicators().get(stem), not name.endswith("_raw")
     if one is None or one.column(one.window and (window or 1), scale_free) != name:
-        return ""
+        return _formula_descriptions().get(name, "")
     return one.describe(window, scale_free)
+
+
+@cache
+def _formula_descriptions() -> dict[str, str]:
+    templates = [one for preset in PRESETS.values() for one in preset]
+    return {name: words for one in templates for name, _, words in one.expand()}
 
 
 def choose(presets: Iterable[str], names: Iterable[str], windows: Windows) -> list[Choice]:
@@ -141,6 +150,6 @@ def _preset(preset: str) -> list[Choice]:
             return [Choice(one, 0) for one in known.values() if one.family == family]
         case "all":
             return _preset("default") + [Choice(one, one.window) for one in known.values()]
-        case "none":
+        case _ if preset in ["none", *PRESETS]:  # The others are sets of formulas.
             return []
     raise ConfigError(unknown("preset", preset, get_args(Preset)))

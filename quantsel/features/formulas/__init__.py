@@ -1,0 +1,1 @@
+"""Features written as formulas: parsed into one graph, and computed together."""
