@@ -23,6 +23,12 @@ SHIPPED = [*ROOT.glob("configs/*.yaml"), *ROOT.glob("strategies/*.yaml")]
 SAMPLE = "data: {sample: nasdaq}\n"
 
 
+def aliases(form):
+    """Ten levels, each of which repeats the one before it ten times."""
+    levels = [f"k{n + 1}: &a{n + 1} {form.format(f'*a{n}, ' * 10)}" for n in range(10)]
+    return "\n".join(["k0: &a0 {x: 1}", *levels])
+
+
 @pytest.fixture
 def load(tmp_path):
     def load(text, *overrides):
@@ -86,6 +92,11 @@ def test_yaml_means_what_it_looks_like(load):
     assert config.selection.method == "holdout"
 
 
+def test_aliases_of_an_ordinary_size_work(load):
+    config = load("data: {symbols: &mine [A, B]}\nselection: {always_keep: *mine}")
+    assert config.selection.always_keep == ["A", "B"]
+
+
 def test_overrides_reach_any_depth(load):
     config = load(
         SAMPLE + "optimize: {grid: {threshold: [0, 1]}}",
@@ -127,6 +138,13 @@ def test_overrides_reach_any_depth(load):
         ("data: {start: 2020-01-01}", "give one of path, sample and symbols"),
         ("data: {sample: nasdaq, start: 2020-13-01}", "invalid YAML: month"),
         ("data: [", "invalid YAML"),
+        ("data: *nowhere", "invalid YAML"),
+        ("? {a: [b]}\n: 1", "invalid YAML|unknown key"),
+        ("model: &m {params: *m}", "line 1: .* limit of 100,000 values"),
+        pytest.param(aliases("[{}]"), "line 6: .* limit of 100,000 values", id="aliases"),
+        pytest.param(aliases("{{<<: [{}]}}"), "limit of 100,000 values", id="merges"),
+        pytest.param(f"a: &a {'x' * 9999}\nb: [{'*a, ' * 200}]", "1 MiB", id="long aliases"),
+        pytest.param("a: " + "[" * 9999, "nested over the limit of 50", id="deep"),
         ("", "should hold settings"),
         pytest.param("#" * 2**21, "too large", id="huge"),
     ],
