@@ -17,6 +17,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 import pyarrow as pa
+from pathvalidate import sanitize_filename
 from pyarrow import csv
 from pydantic_core import to_json
 from ruamel.yaml import YAML
@@ -98,6 +99,24 @@ def folder_names(names: Iterable[str]) -> list[str]:
             name += "_"
         taken[name.casefold()] = name
     return list(taken.values())
+
+
+def file_names(symbols: Iterable[str]) -> list[str]:
+    """A distinct name for each symbol that any file system takes, even one that ignores case.
+
+    Examples
+    --------
+    >>> file_names(["BTC/USD", "CON.DE", "a", "A"])
+    ['BTC_USD', 'CON_.DE', 'a', 'A_']
+    """
+    names: dict[str, str] = {}
+    for symbol in symbols:
+        plain = re.sub(r"[^\w.^-]|^[.-]|\.$", "_", symbol[:60]) or "_"
+        name = sanitize_filename(plain, platform="universal")  # Windows reserves CON, AUX, NUL...
+        while name.casefold() in names:
+            name += "_"
+        names[name.casefold()] = name
+    return list(names.values())
 
 
 def write_csv(table: pd.DataFrame, path: str | Path, index: bool = True) -> None:
