@@ -5,6 +5,7 @@ from typing import Any
 
 from wrapt import register_post_import_hook
 
+register_post_import_hook("quantsel.caches:give_numba_a_cache", "numba")
 register_post_import_hook("quantsel.accessor:register", "vectorbt")
 
 # Loaded on first use, so that the selector needs no trading library and the CLI starts at once.

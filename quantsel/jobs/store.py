@@ -13,7 +13,8 @@ from pathlib import Path
 from typing import Any
 
 import cloudpickle
-from platformdirs import user_cache_path
+
+from quantsel.caches import cache_folder
 
 KEEP_SECONDS = 14 * 24 * 3600
 KEEP_BYTES = 2 * 2**30
@@ -40,7 +41,7 @@ def kept_results() -> Iterator[set[Path]]:
 
 def open_store() -> Path:
     """The folder of results, less what abandoned runs left there. The oldest go first."""
-    folder = Path(os.environ.get("QUANTSEL_CACHE") or user_cache_path("quantsel")) / "jobs"
+    folder = cache_folder() / "jobs"
     with suppress(OSError):
         folder.mkdir(mode=0o700, parents=True, exist_ok=True)
         size = 0
