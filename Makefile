@@ -1,7 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
 
-.PHONY: demo test lint
+.PHONY: demo test lint floors
 
 demo: .venv/installed
 	$(BIN)/quantsel run configs/quickstart.yaml
@@ -13,6 +13,13 @@ lint: .venv/installed-dev
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+
+# Test with every dependency at the lowest version that pyproject.toml allows.
+floors: .venv/installed-dev
+	$(BIN)/uv venv --quiet --clear --python $(BIN)/python .venv/floors
+	$(BIN)/uv pip install --quiet --python .venv/floors --resolution lowest-direct --editable ".[cluster]"
+	$(BIN)/uv pip install --quiet --python .venv/floors --editable ".[dev]"
+	.venv/floors/bin/pytest -q -n auto --maxprocesses 4 --dist loadfile $(TESTS)
 
 $(BIN)/python:
 	$(PYTHON) -m venv .venv
