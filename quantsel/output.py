@@ -90,23 +90,12 @@ def new_file(target: str | Path, overwrite: bool = False) -> Iterator[Path]:
         (staging / target.name).replace(target)
 
 
-def folder_names(names: Iterable[str]) -> list[str]:
-    """A name for each that any file system takes, whether or not it tells case apart."""
-    taken: dict[str, str] = {}
-    for given in names:
-        name = re.sub(r"[^\w.^-]|^[.-]|\.$", "_", given)[:60] or "_"
-        while name.casefold() in taken:
-            name += "_"
-        taken[name.casefold()] = name
-    return list(taken.values())
-
-
-def file_names(symbols: Iterable[str]) -> list[str]:
+def folder_names(symbols: Iterable[str]) -> list[str]:
     """A distinct name for each symbol that any file system takes, even one that ignores case.
 
     Examples
     --------
-    >>> file_names(["BTC/USD", "CON.DE", "a", "A"])
+    >>> folder_names(["BTC/USD", "CON.DE", "a", "A"])
     ['BTC_USD', 'CON_.DE', 'a', 'A_']
     """
     names: dict[str, str] = {}

@@ -158,7 +158,7 @@ def test_an_overwrite_spares_the_users_files_at_any_depth(tmp_path):
     ["CON.DE", "con", "AUX.TO.X", "NUL", "COM1.L", "PRN.", "..", "", "a:b?", "x" * 59 + ".y"],
 )
 def test_any_symbol_gets_a_name_that_windows_takes(symbol):
-    first, second = output.file_names([symbol, symbol.upper()])
+    first, second = output.folder_names([symbol, symbol.upper()])
     assert first.casefold() != second.casefold()
     for name in (first, second):
         assert name.partition(".")[0].upper() not in ("CON", "AUX", "NUL", "COM1", "PRN", "")

@@ -2,6 +2,7 @@
 
 import functools
 import gc
+import io
 import os
 import signal
 import socket
@@ -78,6 +79,8 @@ def main() -> None:
     """Run the command line."""
     # Most of a short run is imports, whose objects live for ever and need no collecting.
     gc.set_threshold(200_000, 20, 20)
+    if isinstance(sys.stdout, io.TextIOWrapper):  # a Windows code page lacks most characters
+        sys.stdout.reconfigure(errors="backslashreplace")
     _exit_soon_after_interrupt()
     try:
         app(prog_name="quantsel")

@@ -233,7 +233,7 @@ class Jobs(Options):
     """Where windows, model settings and a universe's symbols run."""
 
     workers: Annotated[int, Field(ge=1)] | None = None
-    """Local processes. By default one a core from 16 symbols, or 100 windows or model settings;
+    """Local processes. By default one a core from 32 symbols, or 100 windows or model settings;
     fewer jobs run in this process."""
     address: str | None = None
     """A Dask scheduler to run the jobs on, such as tcp://127.0.0.1:8786."""

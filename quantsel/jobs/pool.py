@@ -21,7 +21,7 @@ T = TypeVar("T")
 
 # A process spends some seconds on imports, which only this many jobs repay: symbols take about a
 # second each, and windows or model settings a tenth or two.
-MANY_SYMBOLS, MANY_FITS = 16, 100
+MANY_SYMBOLS, MANY_FITS = 32, 100
 
 
 @contextmanager

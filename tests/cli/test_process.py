@@ -1,9 +1,12 @@
 """What only a real process shows."""
 
+import os
 import signal
 import subprocess
 import sys
 
+import numpy as np
+import pandas as pd
 import pytest
 
 # The feature stands for a compiled kernel: for ten minutes, no Python signal handler can run.
@@ -44,3 +47,14 @@ def test_ctrl_c_ends_a_run_that_is_inside_compiled_code(tmp_path):
             process.kill()
         assert "Traceback" not in process.stderr.read()
     assert not (tmp_path / "run").exists()
+
+
+def test_a_name_that_a_windows_code_page_lacks_is_printed(tmp_path):
+    noise = np.random.default_rng(0).normal(size=(2, 300))
+    table = pd.DataFrame({"Δprice": noise[0], "café": noise[1], "y": noise[0] > noise[1]})
+    table.to_csv(tmp_path / "t.csv", index=False)
+    command = [sys.executable, "-m", "quantsel", "select", "t.csv", "--target", "y"]
+    windows = os.environ | {"PYTHONIOENCODING": "cp1252"}
+    printed = subprocess.check_output(command, cwd=tmp_path, env=windows).decode("cp1252")
+    assert r"\u0394price" in printed
+    assert "café" in printed
