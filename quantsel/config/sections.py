@@ -19,7 +19,7 @@ from quantsel.features import Outside
 from quantsel.features.registry import Preset, Windows
 from quantsel.options import Options
 
-_YAHOO_ONLY = ("interval", "cache_dir", "refresh")
+_YAHOO_ONLY = ("interval", "cache_dir", "refresh", "mixed_currencies")
 
 
 class _Source(Options):
@@ -34,7 +34,7 @@ class _Source(Options):
     end: datetime.date | str | None = None
     """Last date to keep, inclusive."""
     adjust: bool = True
-    """Scale open, high, low and close by the adjusted close, where there is one."""
+    """Adjust for splits and dividends by any column that carries them, and repair clear splits."""
 
 
 class Reading(Options):
@@ -51,7 +51,7 @@ class Reading(Options):
     encoding: str = "utf-8-sig"
     """Encoding of a text file."""
     sheet: str | int | None = None
-    """Name, or position from 0, of the worksheet."""
+    """Name, or position from 0, of the worksheet, or of one of a text file's tables."""
     timezone: str | None = None
     """Zone in which to express epochs and stamps with an offset, in place of UTC."""
 
@@ -63,9 +63,12 @@ class Data(Reading, _Source):
     """Other columns to keep, or "all": numbers as floats and text as categories."""
     members: str | Path | pd.DataFrame | None = None
     """A file of symbol, start and end: the dates, inclusive, of each spell in an index."""
+    resample: str | None = None
+    """Make bars of this length, such as 5min, 4h, 1D, 1W or 1M, from trades or finer bars."""
     columns: dict[str, str | int | None] | None = None
     """Column name, or position from 0, for any of time, clock, year, month, day, symbol, open,
-    high, low, close, adj_close, volume, adj_volume and member. None leaves one out."""
+    high, low, close, adj_close, volume, adj_volume, member, adj_factor, split_factor,
+    previous_close, total_return and delisting_return. None leaves one out."""
     duplicates: Literal["error", "first", "last"] = "error"
     """Which row to keep when a stamp repeats with other values."""
     bad_bars: Literal["error", "drop"] = "error"
@@ -76,6 +79,8 @@ class Data(Reading, _Source):
     """Folder for the Parquet cache. By default the user's cache folder."""
     refresh: bool = False
     """Download again, even if the cache has this request."""
+    mixed_currencies: bool = False
+    """Allow Yahoo symbols that are quoted in different currencies. Each return stays in its own."""
 
     @field_validator("start", "end", mode="before")
     @classmethod
@@ -100,7 +105,7 @@ class Data(Reading, _Source):
         """The settings that this kind of source takes."""
         keys = {
             "path": self.options("path", "sample", *_YAHOO_ONLY),
-            "sample": ("symbols", "start", "end", "members"),
+            "sample": ("symbols", "start", "end", "members", "resample"),
             "symbols": ("symbols", "start", "end", "adjust", *_YAHOO_ONLY),
         }
         return {key: getattr(self, key) for key in keys[self.source]}

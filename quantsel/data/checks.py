@@ -5,63 +5,26 @@ from typing import Literal
 import numpy as np
 import pandas as pd
 
+from quantsel.data.bars import Bars
 from quantsel.data.names import FIELDS
 from quantsel.errors import DataError
 
 # Auction and settlement prices do fall a little outside the traded range, but not this far.
 _FAR = 0.05
 _ROUNDING = 1e-6
+_NO_PRICE = 1e9  # more likely a count of millionths or billionths
 _DAY = np.timedelta64(86_400, "s")
 
 
-class Bars:
-    """Rows sorted by symbol and time, and the notes made while cleaning them.
-
-    The frame has columns time, origin and the fields, perhaps a categorical symbol, and each row's
-    line in its origin as the index.
-    """
-
-    def __init__(self, frame: pd.DataFrame, notes: list[str]) -> None:
-        self.frame, self.notes = frame, notes
-        times = self["time"]
-        if "symbol" in frame:
-            self.frame = frame.take(np.lexsort((times, frame["symbol"].cat.codes)))
-        elif (times[1:] < times[:-1]).any():
-            self.frame = frame.take(np.argsort(times, kind="stable"))
-
-    def __getitem__(self, column: str) -> np.ndarray:
-        return self.frame[column].to_numpy()
-
-    def has(self, *columns: str) -> bool:
-        return all(column in self.frame for column in columns)
-
-    def follows(self) -> np.ndarray:
-        """For each row after the first, whether the one before it has the same symbol."""
-        if not self.has("symbol"):
-            return np.ones(max(len(self.frame) - 1, 0), bool)
-        return np.diff(self.frame["symbol"].cat.codes) == 0
-
-    def place(self, row: int) -> str:
-        return f"{self.frame['origin'].iloc[row]} {self.frame.index[row]}"
-
-    def moment(self, row: int) -> str:
-        time = str(self.frame["time"].iloc[row]).removesuffix(" 00:00:00")
-        return f"{self.frame['symbol'].iloc[row]} {time}" if self.has("symbol") else time
-
-    def report(self, rows: np.ndarray, what: str) -> None:
-        if len(found := np.flatnonzero(rows)):
-            some = ", ".join(map(self.moment, found[:3])) + (", ..." if len(found) > 3 else "")
-            self.notes.append(f"{what}: {len(found):,} ({some})")
-
-    def drop(self, rows: np.ndarray, what: str) -> None:
-        if rows.any():
-            self.report(rows, what)
-            self.frame = self.frame[~rows]
-
-    def blank(self, column: str, rows: np.ndarray, what: str) -> None:
-        if rows.any():
-            self.report(rows, what)
-            self.frame[column] = np.where(rows, np.nan, self[column])
+def drop_fillers(bars: Bars) -> None:
+    """Drop the rows that stand for a holiday or a missing price."""
+    bars.drop(np.isnan(bars["close"]), "rows without a close dropped")
+    close = bars["close"]
+    if (close > 0).all() or (close < 0).mean() > 0.25:  # a spread crosses zero in earnest
+        return
+    idle = ~(bars.get("volume") > 0) & ~(bars.get("high") > bars.get("low"))
+    marked = (close == 0) | ((close < 0) & bars.has("volume"))
+    bars.drop(idle & marked, "filler rows with no trade and no positive close dropped")
 
 
 def drop_duplicates(bars: Bars, policy: Literal["error", "first", "last"]) -> None:
@@ -73,9 +36,10 @@ def drop_duplicates(bars: Bars, policy: Literal["error", "first", "last"]) -> No
     same = np.isclose(values[later], values[later - 1], rtol=1e-12, atol=0, equal_nan=True)
     if policy == "error" and not same.all():
         row = later[~same.all(axis=1)][0]
+        or_ticks = "" if bars.has("open") else ", or resample if the rows are ticks"
         raise DataError(
             f"{bars.place(row)} repeats the stamp {bars.moment(row)} of {bars.place(row - 1)} "
-            "with other values; set duplicates to 'first' or 'last' to keep one"
+            f"with other values; set duplicates to 'first' or 'last' to keep one{or_ticks}"
         )
     unwanted = np.r_[repeats, False] if policy == "last" else np.r_[False, repeats]
     bars.drop(unwanted, "repeated stamps dropped")
@@ -102,7 +66,11 @@ def check_values(bars: Bars, policy: Literal["error", "drop"]) -> None:
             "correct it or set bad_bars to 'drop'"
         )
     if stray is not None:
-        bars.report(stray & ~impossible, "bars kept with an open or close just outside high-low")
+        what = "bars kept with an open or close just outside high-low"
+        bars.report(stray & ~impossible, what, "remark")
+    for restated in filter(bars.has, ("previous_close", "total_return")):
+        # It would refer to a bar that is no longer there.
+        bars.frame[restated] = np.where(np.roll(impossible, 1), np.nan, bars[restated])
     bars.drop(impossible, "impossible bars dropped")
 
 
@@ -131,39 +99,18 @@ def _check_range(bars: Bars, faults: dict[str, np.ndarray]) -> np.ndarray | None
     return outside
 
 
-def check_bar_lengths(bars: Bars) -> None:
-    """A long bar is stamped at its start, so beside shorter ones it would show them the future."""
-    if not bars.has("symbol"):
-        return
-    steps = pd.Series(np.diff(bars["time"]), bars.frame["symbol"].array[1:])[bars.follows()]
-    by_symbol = steps.groupby(level=0, observed=True)
-    enough = by_symbol.size() >= 20
-    # Thin trading skips bars, but seldom nine in ten.
-    usual, shortest = by_symbol.median()[enough], by_symbol.quantile(0.1)[enough]
-    if len(shortest) and shortest.max() >= max(0.9 * _DAY, 4.5 * usual.min()):
-        slow, fast = shortest.idxmax(), usual.idxmin()
-        raise DataError(
-            f"{slow} has a bar every {usual[slow]} and {fast} one every {usual[fast]}; "
-            "load bars of one length together, choosing them with symbols or a glob"
-        )
-
-
 def report_oddities(bars: Bars) -> None:
     """Note what is possible but would mislead a backtest."""
     close, follows = bars["close"], bars.follows()
-    bars.report(close <= 0, "closes at or below zero")
+    bars.report(close <= 0, "closes at or below zero", "doubt")
+    if close.min() >= _NO_PRICE and not (close % 1).any():
+        note = f"closes are whole numbers like {close[0]:.0f}; check the units of the prices"
+        bars.notes["doubt"].append(note)
     for field in FIELDS:
         if bars.has(field) and field != "close":
-            bars.report(np.isnan(bars[field]), f"bars with no {field}")
-    if not follows.any():
-        return
-    with np.errstate(all="ignore"):
-        ratio = close[1:] / close[:-1]
-    splits = follows & (ratio > 0) & ((ratio < 0.68) | (ratio > 1.9))
-    factor = np.maximum(ratio[splits], 1 / ratio[splits])
-    splits[splits] = (np.abs(factor / factor.round() - 1) < 0.06) | (np.abs(factor - 1.5) < 0.03)
-    bars.report(np.r_[False, splits], "jumps that look like unadjusted splits")
-    _report_calendar(bars, follows)
+            bars.report(np.isnan(bars[field]), f"bars with no {field}", "remark")
+    if follows.any():
+        _report_calendar(bars, follows)
 
 
 def _report_calendar(bars: Bars, follows: np.ndarray) -> None:
@@ -176,16 +123,20 @@ def _report_calendar(bars: Bars, follows: np.ndarray) -> None:
     always_open = weekdays[5] > 0.1 * weekdays.sum()
     # Nights, weekends and holidays are not gaps.
     longest = 1.5 * usual if always_open else max(2.5 * usual, 6 * _DAY)
-    bars.report(
-        np.r_[False, follows & (steps > longest)], "gaps in time, by the bar that ends each"
-    )
+    gaps = np.r_[False, follows & (steps > longest)]
+    bars.report(gaps, "gaps in time, by the bar that ends each", "remark")
     if always_open or not 0.9 * _DAY < usual < 1.1 * _DAY:
         return
     if weekdays[6] > 10 and not weekdays[4] and times[0] != times[0].astype("datetime64[D]"):
-        bars.notes.append("daily bars run Sunday to Thursday; timezone restores the local dates")
-    if bars.has("open"):
-        copied = follows & (bars["open"][1:] == bars["close"][:-1])
-        years = copied[: len(copied) // 250 * 250].reshape(-1, 250)
-        if (years.mean(axis=1) > 0.75).any():
-            what = "opens that copy the previous close, where a next-open fill is a same-close fill"
-            bars.report(np.r_[False, copied], what)
+        note = "daily bars run Sunday to Thursday; timezone restores the local dates"
+        bars.notes["remark"].append(note)
+
+
+def drop_empty_fields(bars: Bars) -> None:
+    for field in ("open", "high", "low", "volume", "adj_close"):
+        if bars.has(field):
+            values = bars[field]
+            if not (values > 0).any() and (field == "volume" or not (values < 0).any()):
+                bars.frame = bars.frame.drop(columns=field)
+                note = f"the {field} column is empty or zero throughout and is left out"
+                bars.notes["change"].append(note)

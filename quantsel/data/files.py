@@ -1,10 +1,7 @@
 """Turn a file or a frame into a sheet of cells."""
 
-import bz2
 import csv
 import glob
-import gzip
-import io
 import lzma
 import os
 import re
@@ -22,16 +19,18 @@ import pyarrow as pa
 from pyarrow import csv as arrow_csv
 
 from quantsel.data.cells import MISSING, first_data_row, kind_of, usual_width
+from quantsel.data.json_tables import JSON, json_table
 from quantsel.data.names import find_roles
 from quantsel.data.sheet import Dialect, NoPricesError, Sheet
+from quantsel.data.text import PACKED, read_text, stacked_table
 from quantsel.data.workbooks import WORKBOOKS, workbook_as_csv
 from quantsel.errors import DataError, QuantselError
 
 _TEXT = {".csv", ".tsv", ".txt", ".tab", ".dat"}
-_PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _COLUMNAR = {".parquet": pd.read_parquet, ".pq": pd.read_parquet, ".feather": pd.read_feather}
-_SUFFIXES = {*_TEXT, *_PACKED, ".zip", *WORKBOOKS, *_COLUMNAR}
-_HEAD_LINES, _HEAD_CHARACTERS = 200, 2**20
+_SUFFIXES = {*_TEXT, *PACKED, *JSON, *WORKBOOKS, *_COLUMNAR}
+_HEAD_LINES, _HEAD_CHARACTERS, _MOST_COLUMNS = 200, 2**20, 100_000
+_LINE = re.compile(r"[^\r\n]*(\r\n?|\n)|.+")
 # Digits that a float holds exactly and whose leading zeros, as in a ticker, do not matter.
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d*)?([eE][-+]?\d+)?")
 _PLAIN_STAMP = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
@@ -48,6 +47,8 @@ def price_files(source: str | os.PathLike[str]) -> dict[str, Path]:
         paths = [path]
     elif path.is_dir():
         paths = [file for file in path.iterdir() if file.suffix.lower() in _SUFFIXES]
+        # Beside other price files, JSON more likely describes them.
+        paths = [file for file in paths if not _is_json(file)] or paths
     elif glob.has_magic(str(path)):
         # An existing folder is taken as it is written, even with brackets in its name.
         root = next(folder for folder in path.parents if folder.is_dir())
@@ -56,7 +57,7 @@ def price_files(source: str | os.PathLike[str]) -> dict[str, Path]:
         raise DataError(f"no such file or folder: {source}")
     files = [p for p in sorted(paths) if p == path or not p.name.startswith((".", "~$"))]
     if not (named := name_files([file for file in files if file.is_file()])):
-        raise DataError(f"no CSV, Parquet or Excel file in {source}")
+        raise DataError(f"no CSV, JSON, Parquet or Excel file in {source}")
     return named
 
 
@@ -91,16 +92,24 @@ def _file_sheet(path: Path, dialect: Dialect) -> Sheet:
             text = workbook_as_csv(path, dialect.sheet)
             sheet = _text_sheet(text, path.name, replace(dialect, separator=","))
             return replace(sheet, row_word="row")
-        return _text_sheet(_unpack(path).decode(dialect.encoding), path.name, dialect)
+        text = read_text(path, dialect.encoding, is_json=_is_json(path))
+        if _is_json(path) or re.match(r'\s*(\[\s*[\[{]|\{\s*")', text):
+            sheet = _frame_sheet(json_table(text, path.name), path.name, dialect)
+            return replace(sheet, dialect=replace(dialect, decimal=dialect.decimal or "."))
+        notes: list[str] = []
+        sheet = _text_sheet(
+            stacked_table(text, path.name, dialect.sheet, notes), path.name, dialect
+        )
+        return replace(sheet, notes=notes + sheet.notes)
     except QuantselError:
         raise
     except UnicodeError:
         raise DataError(
             f"{path.name} is not {dialect.encoding.removesuffix('-sig')} text; "
-            "set encoding, for example to 'cp1252' or 'utf-16'"
+            "set encoding, for example to 'cp1252' or 'gbk'"
         ) from None
     except (
-        OSError, ValueError, EOFError, csv.Error, pa.ArrowException,
+        OSError, ValueError, EOFError, csv.Error, pa.ArrowException, RecursionError,
         zipfile.BadZipFile, zlib.error, lzma.LZMAError,
     ) as error:  # fmt: skip
         raise DataError(f"cannot read {path}: {' '.join(str(error).split())[:200]}") from error
@@ -123,22 +132,18 @@ def _frame_sheet(frame: pd.DataFrame, name: str, dialect: Dialect) -> Sheet:
     if body.empty:
         raise NoPricesError(f"{name} has no data rows")
     notes, kept = (list(frame.attrs.get(key, ())) for key in ("notes", "fields"))
-    return Sheet(name, body, header, dialect, row_word="row", notes=notes, kept=kept)
+    sheet = Sheet(name, body, header, dialect, row_word="row", notes=notes, kept=kept)
+    return replace(sheet, utc_offsets=frame.attrs.get("utc_offsets"))
 
 
-def _unpack(path: Path) -> bytes:
-    if path.suffix.lower() != ".zip":
-        with _PACKED.get(path.suffix.lower(), open)(path, "rb") as file:
-            return file.read()
-    with zipfile.ZipFile(path) as archive:
-        if len(names := archive.namelist()) != 1:
-            raise DataError(f"{path.name} must hold one file, not {len(names)}")
-        return archive.read(names[0])
+def _is_json(path: Path) -> bool:
+    return not JSON.isdisjoint(suffix.lower() for suffix in path.suffixes[-2:])
 
 
 def _text_sheet(text: str, name: str, dialect: Dialect) -> Sheet:
-    start = io.StringIO(text[: 8 * _HEAD_CHARACTERS], newline="")
-    head = [*islice(start, 10), *start.readlines(_HEAD_CHARACTERS)[:_HEAD_LINES]]
+    head = _first_lines(text)
+    if any(line.count(mark) > _MOST_COLUMNS for line in head for mark in "\t;|,"):
+        raise DataError(f"{name} has over {_MOST_COLUMNS:,} columns")
     separator = dialect.separator or _find_separator(head)
     reader = csv.reader(map(str.strip, head) if separator == " " else head, **_style(separator))
     numbered = [(reader.line_num, row) for row in reader]
@@ -166,6 +171,14 @@ def _text_sheet(text: str, name: str, dialect: Dialect) -> Sheet:
         swallowed = broken.str.count(re.escape(separator)) >= width - 1
         sheet.refuse(broken, swallowed, "opens a quotation mark that is never closed")
     return sheet
+
+
+def _first_lines(text: str) -> list[str]:
+    """Enough of them to show the header and the spelling of the cells."""
+    lines = (line[0] for line in _LINE.finditer(text))
+    head = list(islice(lines, 10))
+    more = min(_HEAD_LINES, _HEAD_CHARACTERS // max(map(len, head), default=1))
+    return [*head, *islice(lines, more)]
 
 
 def _style(separator: str) -> dict[str, Any]:

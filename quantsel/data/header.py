@@ -36,6 +36,8 @@ def take_names(sheet: Sheet, *, prices: bool) -> None:
     lines = [n for n, row in sheet.header.items() if width == 1 or set(row[1:]) - {"", row[0]}]
     lines = lines or [n for n, row in written.items() if len(row) == width and all(row)]
     line = max(lines, key=merit, default=None)
+    if lines and not prices and _names_all_but_first(written[lines[-1]], width):
+        line = lines[-1] if lines[-1] - 1 not in lines else line  # prose has commas too
     for other, row in sheet.header.items():
         kinds = [kind_of(cell) for cell in row]
         if other > 0 and "symbol" not in find_roles(row[:1]) and "number" in kinds:
@@ -49,6 +51,10 @@ def take_names(sheet: Sheet, *, prices: bool) -> None:
     if any(written[line][width:]) or any(unnamed):
         raise DataError(f"{sheet.place(line)} names {named} columns, but the rows have {width}")
     sheet.names = sheet.header.pop(line)
+
+
+def _names_all_but_first(row: list[str], width: int) -> bool:
+    return len(row) == width and not row[0] and all(row[1:])
 
 
 def join_date_parts(sheet: Sheet, parts: list[int]) -> None:
@@ -116,6 +122,13 @@ def holds_date_numbers(sheet: Sheet, position: int) -> bool:
     pattern = r"((19|20)\d{6}(\d{4}|\d{6})?|([3-9]\d{8}|1\d{9})(\d{3}){0,3})(\.0+)?|1\.\d+e\+1[58]"
     cells = _first_cells(sheet, position)
     return 4 * sum(bool(re.fullmatch(pattern, cell)) for cell in cells) > 3 * len(cells)
+
+
+def holds_months(sheet: Sheet, position: int) -> bool:
+    """Whether a column is rising yyyymm months or years, and not the row numbers of a table."""
+    cells = [cell.removesuffix(".0") for cell in _first_cells(sheet, position)]
+    months = all(re.fullmatch(r"(19|20)\d\d(0[1-9]|1[0-2])?", cell) for cell in cells)
+    return bool(cells) and months and cells == sorted(cells)
 
 
 def holds_decimals(sheet: Sheet, position: int) -> bool:

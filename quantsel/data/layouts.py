@@ -8,16 +8,16 @@ from itertools import pairwise
 import numpy as np
 import pandas as pd
 
-from quantsel.data import header, shapes
+from quantsel.data import header, shapes, vendors
+from quantsel.data.fields import NAME_THEM, VALUES, find_trades, read_group
 from quantsel.data.names import (
-    FIELDS,
+    ADJUSTMENTS,
     OTHER,
     PRICE_COLUMNS,
     Roles,
     find_roles,
     fold,
     may_be_series,
-    same_name,
     side_series,
     split_compounds,
 )
@@ -25,12 +25,10 @@ from quantsel.data.numbers import NumberReader
 from quantsel.data.sheet import NoPricesError, Sheet
 from quantsel.errors import ConfigError, DataError, unknown
 
-_VALUES = (*FIELDS, "adj_close", "adj_volume", "member")
 _PRICES = set(PRICE_COLUMNS)
 _PARTS = ("year", "month", "day")
-_ROLES = ("time", "clock", *_PARTS, "symbol", *_VALUES)
+_ROLES = ("time", "clock", *_PARTS, "symbol", *VALUES, *ADJUSTMENTS)
 _QUOTE_SIDES = ("mid", "bid", "ask", "adj")
-_NAME_THEM = "name them with columns, as in columns={'close': ...}"
 
 
 def read_bars(
@@ -39,9 +37,9 @@ def read_bars(
     """Columns time, symbol (if known) and the values present, indexed by line.
 
     The other columns that `fields` names, or all if it is None, are kept under marked names.
-    `sheet.others` gets the name of each that there is.
     """
     header.take_names(sheet, prices=True)
+    vendors.decode_values(sheet)
     parts = [header.locate(sheet, at) for role in _PARTS if (at := columns.get(role)) is not None]
     if "time" not in columns:
         header.join_date_parts(sheet, parts or header.named_date_parts(sheet))
@@ -49,6 +47,7 @@ def read_bars(
     if columns.keys() & {"time", "close"} or not (blocks := _blocks(sheet)):
         return _read_block(sheet, columns, fields)
     frames = [_read_block(b, columns, fields).assign(symbol=name) for name, b in blocks.items()]
+    sheet.utc_offsets = next(iter(blocks.values())).utc_offsets
     return pd.concat(frames)
 
 
@@ -96,32 +95,36 @@ def _read_block(
     numbers = NumberReader(sheet)
     spent = {time, clock, *roles.get("symbol", ()), *roles.get("time", ())}
     spare = [p for p in sheet.body.columns if p not in spent]
+    left_out = {role for role, column in columns.items() if column is None}
+    chosen = {role: roles[role] for role in roles.keys() & ADJUSTMENTS}
     if "close" in columns:
         groups = {"": roles}
     elif sheet.names:
         groups = _named_groups(sheet, roles, spare, numbers, stamps)
-        left_out = {role for role, column in columns.items() if column is None}
         groups = {s: {r: g[r] for r in g if r not in left_out} for s, g in groups.items()}
     else:
         roles = _override(sheet, shapes.roles_by_position(sheet, spare, numbers, stamps), columns)
         groups = {"": roles}
     if len(groups) > 1:
         _refuse_other_dates(sheet, time, groups)
-    if sheet.names and "close" not in columns:
-        _note_unused(sheet, spare, groups)
+    else:
+        groups = {s: find_trades(sheet, group | chosen, stamps) for s, group in groups.items()}
+    keys = {time, clock, *roles.get("symbol", ())[:1]}
+    if len(groups) > 1:
+        taken = keys | {p for group in groups.values() for found in group.values() for p in found}
+        sheet.unused |= {
+            name: None for p, name in enumerate(sheet.names) if name and p not in taken
+        }
     frames = []
     for symbol, group in groups.items():
-        values = _read_fields(sheet, group, numbers)
         others = {role.removeprefix(OTHER): p for role, (p, *_) in group.items() if OTHER in role}
         if len(groups) == 1:
-            others = {name: p for p, name in enumerate(sheet.names) if name}
-        used = {time, clock, *roles.get("symbol", ())[:1], *(v.name for v in values.values())}
-        for name, position in others.items():
-            sheet.others[name] = position in used
-            wanted = position not in used if fields is None else name in fields
-            if wanted and name not in (*FIELDS, "member", "time", "symbol"):
-                values[OTHER + name] = numbers.read_any(position)
+            names = sheet.names or [f"column {p}" for p in sheet.body.columns]
+            others = {name: p for p, name in enumerate(names) if name and p not in keys}
+        values = read_group(sheet, group, others, left_out, fields, numbers)
         bars = pd.DataFrame({"time": stamps, **values}, copy=False)
+        if sheet.trades and stamps.iloc[0] > stamps.iloc[-1]:
+            bars = bars[::-1]  # or the trades that share a stamp would stay newest first
         if len(groups) > 1:
             # Before its listing and on its holidays, a symbol of a wide table has no bar to miss.
             bars = bars.assign(symbol=symbol).dropna(subset="close")
@@ -139,20 +142,12 @@ def _read_block(
 
 def _refuse_other_dates(sheet: Sheet, time: int, groups: dict[str, Roles]) -> None:
     """A column of dates between two symbols' prices belongs to the second."""
-    used = [p for g in groups.values() for role in g.keys() & _VALUES for p in g[role]]
+    used = [p for g in groups.values() for role in g.keys() & VALUES for p in g[role]]
     for other in range(min(used), max(used)):
         if header.holds_dates(sheet, other):
             differs = sheet.body[other].astype("str") != sheet.body[time].astype("str")
             problem = "is not the row's date; give every table's date column the same name"
             sheet.refuse(sheet.body[other], differs, problem)
-
-
-def _note_unused(sheet: Sheet, spare: list[int], groups: dict[str, Roles]) -> None:
-    """Beside closes alone, a column that was passed over may be another symbol's."""
-    if all(group.keys() & set(_VALUES) == {"close"} for group in groups.values()):
-        used = {group["close"][0] for group in groups.values()}
-        if unused := [sheet.names[p] for p in spare if sheet.names[p] and p not in used]:
-            sheet.notes.append(f"{sheet.name}: columns not used: {', '.join(unused)[:200]}")
 
 
 def _override(sheet: Sheet, roles: Roles, columns: Mapping[str, str | int | None]) -> Roles:
@@ -168,7 +163,7 @@ def _override(sheet: Sheet, roles: Roles, columns: Mapping[str, str | int | None
 
 def _undeclared_time(sheet: Sheet, roles: Roles) -> int:
     """Numbers count as dates only in a leading column that has no other job."""
-    busy = {position for role in _VALUES for position in roles.get(role, ())}
+    busy = {position for role in VALUES for position in roles.get(role, ())}
     leading = [p for p in sheet.body.columns[:2] if p not in busy]
     for position in leading:
         cells = pd.to_numeric(sheet.body[position].iloc[:50], errors="coerce").dropna()
@@ -189,47 +184,6 @@ def _packed_clock_follows(sheet: Sheet, time: int) -> bool:
         return False
     after = sheet.body[time + 1].iloc[:50].astype("str")
     return bool(after.str.fullmatch(r"\d{1,6}(\.0)?").all())
-
-
-def _read_fields(sheet: Sheet, roles: Roles, numbers: NumberReader) -> dict[str, pd.Series]:
-    fields: dict[str, pd.Series] = {}
-    for role in _VALUES:
-        if role == "volume" and role in roles:
-            fields[role] = _best_volume([numbers.read(p) for p in roles[role]], fields.get("close"))
-        elif role in roles:
-            fields[role] = (numbers.read_flags if role == "member" else numbers.read)(
-                roles[role][0]
-            )
-        if role in _PRICES and len(found := roles.get(role, [])) > 1:
-            twins = same_name(sheet.names[found[0]], sheet.names[found[1]])
-            if twins and not numbers.read(found[1]).equals(fields[role]):
-                raise DataError(
-                    f"{sheet.name}: columns {found[0]} and {found[1]} are both called "
-                    f"{sheet.label(found[0])}; choose with columns={{{role!r}: {found[0]}}}"
-                )
-    if "close" not in fields and "adj_close" not in fields:
-        raise DataError(f"{sheet.name} has no close among {sheet.names[:12]}; {_NAME_THEM}")
-    if "close" not in fields:
-        if "adj_volume" in fields:
-            fields["volume"] = fields.pop("adj_volume")
-        # Beside an adjusted close alone, raw opens would show false gaps.
-        kept = {"close": fields.pop("adj_close")}
-        if fields.keys() & _PRICES:
-            sheet.notes.append(f"{sheet.name}: only an adjusted close, so no open, high or low")
-        return kept | {role: fields[role] for role in fields.keys() & {"volume", "member"}}
-    return fields
-
-
-def _best_volume(volumes: list[pd.Series], close: pd.Series | None) -> pd.Series:
-    """The first with anything in it (MetaTrader's is often zero), in units rather than money."""
-    first, *others = [volume for volume in volumes if (volume > 0).any()] or volumes
-    if (
-        others
-        and close is not None
-        and (first / (others[0] * close)).between(0.8, 1.2).mean() > 0.9
-    ):
-        return others[0]
-    return first
 
 
 def _named_groups(
@@ -271,7 +225,7 @@ def _lone_closes(
 ) -> dict[str, Roles]:
     """Where no column is called a close, each that has no other job holds a symbol's closes."""
     names = sheet.names
-    claimed = side_series(names) | {p for role in _VALUES for p in roles.get(role, ())}
+    claimed = side_series(names) | {p for role in VALUES for p in roles.get(role, ())}
     closes = [p for p in valued if p not in claimed]
     quotes = [p for side in _QUOTE_SIDES for p in valued if p in claimed and fold(names[p]) == side]
     doubtful = {p for p in claimed if may_be_series(names[p]) and header.holds_decimals(sheet, p)}
@@ -280,13 +234,13 @@ def _lone_closes(
         closes = more
     if not closes or len(set(quotes) - own) > 1:  # a bid and an ask that move as one
         closes = quotes[:1]
-    fields = {role for role in _VALUES if set(roles.get(role, ())) - set(closes)}
+    fields = {role for role in VALUES if set(roles.get(role, ())) - set(closes)}
     if len(closes) == 1 and fields <= {"volume", "member"}:
         return {"": roles | {"close": closes}}
     if fields or "symbol" in roles or not closes:
         return {"": roles}
     if shapes.may_be_bars(closes, numbers):
-        raise DataError(f"{sheet.name}: {names[:12]} look like one symbol's bars; {_NAME_THEM}")
+        raise DataError(f"{sheet.name}: {names[:12]} look like one symbol's bars; {NAME_THEM}")
     if len({names[p] for p in closes}) < len(closes):
         raise DataError(f"{sheet.name}: two columns name the same symbol in {names[:12]}")
     sheet.notes.append(f"{sheet.name}: each of {len(closes)} columns is read as a symbol's closes")
@@ -301,6 +255,6 @@ def _group(parts: Mapping[int, tuple[str, str]]) -> dict[str, Roles]:
     """Gather (field, owner) columns by owner, keeping the owners that have a close."""
     groups: dict[str, Roles] = {}
     for position, (field, owner) in parts.items():
-        for role in find_roles([field]).keys() & set(_VALUES) or [OTHER + field]:
+        for role in [*find_roles([field]).keys() & set(VALUES), OTHER + field]:
             groups.setdefault(owner, {}).setdefault(role, []).append(position)
     return {owner: g for owner, g in groups.items() if owner and g.keys() & {"close", "adj_close"}}

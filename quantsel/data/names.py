@@ -14,29 +14,37 @@ Roles = dict[str, list[int]]  # the positions of the columns that could play eac
 # Within a role the names run from the most trusted to the least: "close" beats "last".
 _SYNONYMS = {
     "time": """datetime dateandtime opentime timeopen starttime timeperiodstart
-        candledatetimeutc date tradedate tradingdate tradingday datadate dlycaldt traddt
+        candledatetimeutc date tradedate tradingdate tradingday datadate dlycaldt mthcaldt
+        caldt traddt trddt tradedt
         pricedate observationdate timestamp time gmttime localtime utctime timeutc dateutc dates
         dtyyyymmdd unix unixtime unixtimestamp epoch tsevent windowstart snappedat ts dt ds
         datum fecha data tarih tanggal tarikh dato pvm ngay дата ημερομηνια 日期 交易日期 时间
-        時間 日付 日付け 날짜 일자 التاريخ تاريخ תאריך วันเดือนปี วันที่ closetime""",
+        時間 日付 日付け 날짜 일자 التاريخ تاريخ תאריך วันเดือนปี วันที่ closetime transacttime
+        tradetime ts_recv""",
     "clock": "time timeofday uhrzeit zeit hora heure ora czas godzina saat время 时间 時間 時刻",
-    "symbol": """symbol ticker tickersymbol tckrsymb tic sym tscode instrument asset pair stock
-        security securityid secid code stockcode permno isin ric simbolo symbole тикер 代码
-        股票代码 证券代码 name""",
+    # CRSP's tickers change and are used again, so its permanent number comes first.
+    "symbol": """permno symbol ticker tickersymbol tckrsymb tic sym tscode instrument asset pair
+        stock security securityid secid code stockcode isin ric simbolo symbole тикер 代码
+        股票代码 证券代码 stkcd sinfowindcode windcode orderbookid symbolid stockid assetid
+        instrumentid investmentid productid name""",
     "open": """open opening openprice openingprice openprc opnpric pxopen priceopen dlyopen
+        opnprc sdqopen
         prcod first eroffnung eroffn erster eroffnungskurs ouverture ouv apertura abrir abertura
         otwarcie acilis откр открытие pembukaan buka oppen oppning oeffnung apning abning avaus
         alkukurssi mo mocua ανοιγμα 开盘 开盘价 開盤 開盤價 開市 始値 시가 오픈 افتتاح سعرالفتح
         פתיחה ราคาเปิด""",
     "high": """high highprice highestprice highest hghpric pxhigh pricehigh dlyhigh prchd askhi
+        hiprc sdqhigh prchm
         high1 hoch tageshoch hochstkurs plushaut haut maximo maxima alta massimo najwyzszy maks
         maksimum hoog hoogste yuksek макс максимум tertinggi tinggi hogst hogsta hoy hoj ylin
         cao υψηλο 高 最高 最高价 最高價 高値 고가 أعلى عالي גבוה ราคาสูงสุด สูงสุด max maximum""",
     "low": """low lowprice lowestprice lowest lwpric pxlow pricelow dlylow prcld bidlo low1
+        loprc sdqlow prclm
         tief tagestief tiefstkurs plusbas bas minimo minima baixa najnizszy laag laagste dusuk мин
         минимум terendah rendah lagst lagsta lav alin thap χαμηλο 低 最低 最低价 最低價 安値
         저가 أدنى منخفض נמוך ราคาต่ำสุด ต่ำสุด min minimum""",
     "close": """close closelast closeprice closingprice closing clspric pxlast priceclose
+        dlyprc mthprc clsprc sdqclose prccm
         dlyclose prccd schluss schlusskurs cloture clot fermeture cierre chiusura fechamento
         zamkniecie slot slotkoers kapanis закрытие закр penutupan tutup slutkurs stangning
         dongcua 收盘 收盘价 收盤 收盤價 收市 終値 종가 settle settlement settlementprice
@@ -44,17 +52,54 @@ _SYNONYMS = {
         simdi цена terakhir senaste siste sidste viimeisin viim lancuoi τελευταια τιμη اخرسعر
         آخرسعر שער ล่าสุด kurs cours koers precio preco prezzo cena fiyat harga 현재가 שעראחרון
         tradeprice trdprc1 ltp prc nav""",
-    "adj_close": "adjclose adjusted",
+    "adj_close": """adjclose adjusted closeadj sdqadjclose closehfq closeqfq hfqclose qfqclose
+        totalreturnindex totreturnindexgrossdvds totreturnindexnetdvds trindex adjnav""",
     "adj_volume": "adjvolume adjustedvolume volumeadj",
     "volume": """volume vol realvolume totalvolume basevolume volumefrom volumetraded
         tradedvolume totaltradedquantity tottrdqty ttltrdqnty ttltradgvol sharestraded
         noofshares pxvolume dlyvol cshtrd numberofshares tradingvolume volumen stuck stucke
         stuecke quantidade volumi wolumen wol hacim hac объем volym volum volyymi kl khoiluong
         ογκος 成交量 总手 交易量 成交股數 出来高 거래량 الحجم נפח ปริมาณ qty acvoluns
-        tickvol tickvolume""",
+        totaltradequantity tradedquantity tradedqty tradevolume totalvol mthvol cshtrm dnshrtrd
+        sdqvolume turnovervol candleacctradevolume 成交数量 売買高 tickvol tickvolume""",
     "member": """member ismember indexmember isindexmember inuniverse isinuniverse inindex
         isinindex constituent isconstituent membership 成分股 是否成分股""",
 }
+# Columns that may carry the adjustment for splits and dividends. See adjust.py for their meaning.
+ADJUSTMENTS = {
+    "split_factor": """cfacpr dlycumfacpr mthcumfacpr ajexdi ajexm splitfactor splitcoefficient
+        splitratio stocksplits splits split""",
+    "adj_factor": """adjfactor adjustfactor adjustmentfactor adjustedfactor adjfac cumadjfactor
+        accumadjfactor cumulativeadjustmentfactor priceadjustmentfactor backadjustfactor
+        foreadjustfactor hfqfactor qfqfactor sdqadjfactor excumfactor cumfactor pricefactor trfd
+        trfm 复权因子 后复权因子 前复权因子 累计复权因子 調整係数""",
+    "factor": "factor",
+    "delisting_return": "dlret delret",
+    "previous_close": """preclose prevclose previousclose precloseprice prevcloseprice
+        previouscloseprice prevclosingprice previousclosingprice priorclose lastclose sdqpreclose
+        prvsclsgpric lclose refprice referenceprice 前收盘 前收盘价 前收 昨收 昨收价 昨收盘
+        昨收盘价 前收盤價 기준가""",
+    "total_return": """ret dlyret mthret totalreturn totalret totret trt1m dretwd mretwd
+        daytodaytotreturngrossdvds adjreturn adjustedreturn return returns dailyreturn retx
+        pctchg pctchange chgpct changepct sdqpctchange changeratio 涨跌幅 등락률""",
+}
+SIZE_NAMES = (
+    "size",
+    "quantity",
+    "qty",
+    "sz",
+    "lastqty",
+    "lastsize",
+    "tradesize",
+    "shares",
+    "amount",
+)
+# Failing a known name, one that speaks of a volume, but not of a part of it, its value or a trend.
+_VOLUME = re.compile("volume|quantity|qty|qnty|sharestraded|tradedshares|成交量")
+_NOT_VOLUME = re.compile(
+    "deliv|quote|taker|buy|sell|bid|ask|short|adj|av(era)?g|mean|ma$|ratio|rel|ch(an)?ge?|pct|usd"
+    r"|dollar|val|weight|balance|log|rank|score|std|lag|prev|trend|osc|index|\d"
+)
 _DATE_PARTS = (
     "year yr yyyy jahr annee ano anno 年", "month mon mo mm monat mois mes mese 月",
     "day dd dayofmonth date tag jour dia giorno 日", "hour hr hh", "minute", "second",
@@ -64,7 +109,7 @@ _TICKER = re.compile(r"\^?[A-Z][A-Z0-9.=-]{0,8}|\d{4,6}\.[A-Z]{1,2}")
 _NEVER_TICKERS = {"DATE", "TIME", "NAME", "HIGH"}
 _SIDE_SERIES = """change chg pctchange changepercent return returns logreturn bid ask mid spread
     offer dividend dividends stocksplits marketcap turnover openinterest prevclose previousclose
-    preclose id year quarter month week day weekday"""
+    ret retx shrout preclose id year quarter month week day weekday"""
 _SIZES_AND_TENORS = {"mid", "year", "quarter", "month", "week", "day"}
 _ADJUSTED = """adjusted adj ajustado ajustee ajuste ajus aggiustata bereinigter bereinigt 調整後
     调整后 經調整 后复权 前复权 复权 수정"""
@@ -127,7 +172,20 @@ def find_roles(names: list[str]) -> Roles:
     roles["volume"] += [
         i for i, name in enumerate(names) if re.fullmatch(r"(?i:volume)[ _][A-Z0-9]{3,6}", name)
     ]
+    if not roles["volume"] and roles["high"] and roles["low"]:
+        alike = [i for i, key in enumerate(keys) if _VOLUME.search(key)]
+        roles["volume"] = [i for i in alike if not _NOT_VOLUME.search(keys[i])][:1]
     return {role: found for role, found in roles.items() if found}
+
+
+def find_adjustments(columns: Mapping[str, int]) -> dict[str, int]:
+    """For each kind of adjustment, the position of the column that is most likely to carry it."""
+    keys = {_key(name.replace("%", "")): position for name, position in columns.items()}
+    found = {
+        role: [keys[key] for key in map(fold, names.split()) if key in keys]
+        for role, names in ADJUSTMENTS.items()
+    }
+    return {role: positions[0] for role, positions in found.items() if positions}
 
 
 def date_parts(names: list[str]) -> list[int]:

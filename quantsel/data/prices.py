@@ -1,32 +1,23 @@
 """Load prices from any source into the one table that every stage takes."""
 
 import datetime as dt
-import os
-import zlib
-from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any, Literal
 
-import numpy as np
 import pandas as pd
-from pandas.api.types import is_numeric_dtype
 
-from quantsel.data import checks
-from quantsel.data.files import name_files, open_sheet, price_files
-from quantsel.data.layouts import read_bars
+from quantsel.data import checks, jumps
+from quantsel.data import resample as resampling
+from quantsel.data.adjust import add_delisting_returns, adjust_prices
+from quantsel.data.bars import Bars
+from quantsel.data.loaded import as_prices, is_loaded
 from quantsel.data.members import in_spells, read_spells
-from quantsel.data.names import FIELDS, OTHER, fold
-from quantsel.data.sessions import shared_dates, sure_eve, trading_dates
-from quantsel.data.sheet import (
-    DateOrder,
-    DecimalMark,
-    Dialect,
-    NoPricesError,
-    Sheet,
-    require_choice,
-)
+from quantsel.data.opens import blank_copied_opens
+from quantsel.data.sessions import offsets_after, shared_dates, trading_dates
+from quantsel.data.sheet import DateOrder, DecimalMark, Dialect, require_choice
+from quantsel.data.sources import Rows, read_rows
+from quantsel.data.spacing import are_irregular, check_bar_lengths
 from quantsel.errors import ConfigError, DataError, unknown
-from quantsel.progress import step
 
 
 def load_prices(
@@ -38,6 +29,7 @@ def load_prices(
     end: dt.date | str | None = None,
     fields: str | list[str] | None = None,
     members: str | Path | pd.DataFrame | None = None,
+    resample: str | None = None,
     columns: dict[str, str | int | None] | None = None,
     date_order: DateOrder | None = None,
     date_format: str | None = None,
@@ -54,10 +46,10 @@ def load_prices(
     Parameters
     ----------
     source
-        A CSV, Parquet or Excel file; a folder, glob or list of files, one a symbol; a DataFrame
+        A CSV, JSON, Parquet or Excel file; a folder, glob or list of files, one a symbol; a frame
         or Series; a mapping from symbols to files or frames; or vectorbt's `Data`.
     adjust
-        Scale open, high, low and close by the adjusted close, where there is one.
+        Adjust for splits and dividends by any column that carries them, and repair clear splits.
     symbols
         Keep only these symbols.
     start
@@ -68,9 +60,12 @@ def load_prices(
         Other columns to keep, or "all": numbers as floats and text as categories.
     members
         A file or frame of symbol, start and end: the dates, inclusive, of each spell in an index.
+    resample
+        Make bars of this length, such as 5min, 4h, 1D, 1W or 1M, from trades or finer bars.
     columns
         Column name, or position from 0, for any of time, clock, year, month, day, symbol, open,
-        high, low, close, adj_close, volume, adj_volume and member. None leaves one out.
+        high, low, close, adj_close, volume, adj_volume, member, adj_factor, split_factor,
+        previous_close, total_return and delisting_return. None leaves one out.
     date_order
         Order of day, month and year, for dates like 01/02/2024.
     date_format
@@ -82,7 +77,7 @@ def load_prices(
     encoding
         Encoding of a text file.
     sheet
-        Name, or position from 0, of the worksheet.
+        Name, or position from 0, of the worksheet, or of one of a text file's tables.
     timezone
         Zone in which to express epochs and stamps with an offset, in place of UTC.
     duplicates
@@ -95,7 +90,9 @@ def load_prices(
     pandas.DataFrame
         Those of open, high, low, close, volume and member that the source has, and then `fields`.
         Rows run oldest first, indexed by time, or by (time, symbol) for several symbols.
-        `attrs["notes"]` lists what was dropped or looks odd.
+        `attrs["notes"]` lists what was changed or looks odd, the weightiest first.
+        `attrs["utc_offsets"]` is the least and most hours by which the index is ahead of UTC, or
+        None if the source does not say.
 
     Examples
     --------
@@ -109,55 +106,72 @@ def load_prices(
     first, stop = time_range(start, end)
     wanted = [symbols] if isinstance(symbols, str) else [str(name) for name in symbols or ()]
     asked = None if fields == "all" else [fields] if isinstance(fields, str) else fields or []
-    as_it_is = not (wanted or columns or first or stop) and members is None
-    if as_it_is and _is_loaded(source, asked):
+    if resample is not None:
+        resampling.period_of(resample)
+    as_it_is = not (wanted or columns or first or stop or resample) and members is None
+    if as_it_is and is_loaded(source, asked):
         return source.copy(deep=False)
-    parts = _parts(source)
-    present: dict[str, bool] = {}
-    if wanted and set(wanted) <= parts.keys():
-        parts = {name: parts[name] for name in wanted}
-    notes: list[str] = []
-    frames = []
-    with step("Reading prices", len(parts)) as advance:
-        for name, part in parts.items():
-            try:
-                if isinstance(part, pd.Series):
-                    part = part.to_frame("close")
-                table = open_sheet(part, name or "the frame", dialect)
-                frames.append(_with_symbol(read_bars(table, columns or {}, asked), name, table))
-                notes += table.notes
-                present |= table.others
-            except NoPricesError as error:
-                # A folder or glob sweeps up other files too; one that was asked for must load.
-                if not isinstance(source, str | os.PathLike) or len(parts) == 1 or name in wanted:
-                    raise
-                notes.append(f"skipped: {error}")
-            advance()
-    if not frames:
-        raise DataError(f"no file in {source} holds prices; {notes[0]}")
-    for name in asked or ():
-        if name not in present and name not in frames[0]:
-            raise DataError(unknown("field", name, present))
-    frame = frames[0] if len(frames) == 1 else pd.concat(frames)
-    _date_daily_bars(frame, notes)
+    rows = read_rows(source, dialect, wanted, columns or {}, asked)
+    if rows.trades and not resample:
+        raise DataError(
+            f"the rows of {_origin(rows.frame)} are trades, not bars; set resample to the length "
+            "of the bars to make from them, such as '1min'"
+        )
+    _date_daily_bars(rows)
+    frame, lost = rows.frame, list[str]()
     if members is not None:
         spells = read_spells(members, Dialect(date_order, encoding=encoding))
-        frame["member"] = in_spells(spells, frame, notes)
+        frame["member"] = in_spells(spells, frame, lost)
     elif "member" in frame and (lacking := frame["member"].isna()).any():
         raise DataError(f"{frame['symbol'][lacking].iloc[0]} has no member column, unlike others")
-    bars = checks.Bars(_select(frame, wanted, first, stop), notes)
-    origin = bars.frame["origin"].iloc[0].rpartition(",")[0]
-    bars.drop(np.isnan(bars["close"]), "rows without a close dropped")
-    _drop_empty_fields(bars)
-    checks.drop_duplicates(bars, duplicates)
+    # Quotes are ticks as well, and several can share a stamp.
+    ticks = rows.trades or bool(
+        resample and "high" not in frame and are_irregular(frame["time"].to_numpy())
+    )
+    bars = Bars(_select(frame, wanted, first, stop), rows.notes)
+    bars.notes["doubt"] += lost
+    del frame, rows.frame
+    used = add_delisting_returns(bars) if adjust else []
+    _clean(bars, None if ticks else duplicates, bad_bars)
+    used += adjust_prices(bars) if adjust else []
+    if resample and ticks:
+        resampling.resample(bars, resample, trades=True)
+    jumps.mend_splits(bars, repair=adjust)  # now, as a split does not show within a longer bar
+    if resample and not ticks:
+        resampling.resample(bars, resample, trades=False)
+    if not ticks:
+        check_bar_lengths(bars)
+    checks.report_oddities(bars)
+    if unused := [name for name, role in rows.unused.items() if role not in used]:
+        note = (
+            f"columns not used: {', '.join(unused)}; fields keeps them, columns gives them a role"
+        )
+        bars.notes["reading"].append(note)
+    return as_prices(bars, rows.utc_offsets)
+
+
+def _origin(frame: pd.DataFrame) -> str:
+    return str(frame["origin"].iloc[0]).rpartition(",")[0]
+
+
+def _clean(
+    bars: Bars,
+    duplicates: Literal["error", "first", "last"] | None,
+    bad_bars: Literal["error", "drop"],
+) -> None:
+    """Drop or blank what cannot be true. `duplicates` is None for ticks, which share stamps."""
+    nothing = DataError(f"{_origin(bars.frame)} has no bar with a usable close")
+    checks.drop_fillers(bars)
+    if bars.frame.empty:
+        raise nothing
+    checks.drop_empty_fields(bars)
+    if duplicates:
+        checks.drop_duplicates(bars, duplicates)
+    jumps.mend_units(bars)
     checks.check_values(bars, bad_bars)
     if bars.frame.empty:
-        raise DataError(f"{origin} has no bar with a usable close")
-    if adjust and bars.has("adj_close"):
-        _adjust(bars)
-    checks.check_bar_lengths(bars)
-    checks.report_oddities(bars)
-    return _as_prices(bars)
+        raise nothing
+    blank_copied_opens(bars)
 
 
 def time_range(start: object, end: object) -> tuple[pd.Timestamp | None, pd.Timestamp | None]:
@@ -179,50 +193,15 @@ def time_range(start: object, end: object) -> tuple[pd.Timestamp | None, pd.Time
     return first, stop
 
 
-def _parts(source: Any) -> dict[str, Any]:
-    """The files or frames of a source, by the symbol that each stands for."""
-    if isinstance(source, pd.DataFrame | pd.Series):
-        return {"": source}
-    if isinstance(source, str | os.PathLike):
-        return price_files(source)
-    if isinstance(source, Mapping) and source:
-        return {str(name): part for name, part in source.items()}
-    if isinstance(source, Sequence) and source and all(isinstance(p, str | Path) for p in source):
-        return name_files([file for path in source for file in price_files(path).values()])
-    if any(kind.__module__ == "vectorbt.data.base" for kind in type(source).__mro__):
-        return {str(name): _from_vectorbt(source, part) for name, part in source.data.items()}
-    raise DataError(f"cannot load prices from {str(source)[:40]!r}; give a path or a DataFrame")
-
-
-def _from_vectorbt(data: Any, part: pd.DataFrame | pd.Series) -> pd.DataFrame | pd.Series:
-    """Undo vectorbt's filler rows, and its move of Yahoo's local midnights to UTC."""
-    part = part.dropna(how="all")
-    if type(data).__name__ == "YFData" and len(part) > 1:
-        index = part.index.tz_convert(None) if part.index.tz else part.index
-        if index.diff().min() >= pd.Timedelta(hours=23):
-            return part.set_axis((index + pd.Timedelta(hours=13)).normalize())
-    return part
-
-
-def _with_symbol(bars: pd.DataFrame, name: str, sheet: Sheet) -> pd.DataFrame:
-    codes = np.zeros(len(bars), "int8")
-    bars["origin"] = pd.Categorical.from_codes(codes, [f"{sheet.name}, {sheet.row_word}"])
-    if "symbol" not in bars:
-        bars["symbol"] = pd.Categorical.from_codes(codes, [name])
-    elif name and len(own := bars["symbol"].unique()) == 1 and fold(own[0]) not in fold(name):
-        # The file's name wins over a label inside it, unless it only adds to it: BTC-2024.csv.
-        bars["alias"], bars["symbol"] = bars["symbol"], name
-    bars["eve"] = np.int8(sure_eve(sheet.utc))
-    return bars
-
-
-def _date_daily_bars(frame: pd.DataFrame, notes: list[str]) -> None:
+def _date_daily_bars(rows: Rows) -> None:
     """Decided over all of a symbol's files, since a short one may hold no Sunday."""
+    frame = rows.frame
     written, symbols = pd.Index(frame["time"]), pd.Index(frame["symbol"])
-    dates = shared_dates(trading_dates(written, symbols, frame.pop("eve").to_numpy()), symbols)
-    if dates is not written:
+    moved = trading_dates(written, symbols, frame.pop("eve").to_numpy())
+    rows.utc_offsets = offsets_after(rows.utc_offsets, written, moved)
+    if (dates := shared_dates(moved, symbols)) is not written and not rows.trades:
         frame["time"] = dates
-        notes.append("daily bars are stamped with their trading date, in place of an hour")
+        rows.notes.append("daily bars are stamped with their trading date, in place of an hour")
 
 
 def _select(
@@ -247,88 +226,3 @@ def _select(
     if len(symbols.cat.categories) == 1:
         return frame.drop(columns="symbol")
     return frame.assign(symbol=symbols.array)
-
-
-def _drop_empty_fields(bars: checks.Bars) -> None:
-    for field in ("open", "high", "low", "volume", "adj_close"):
-        if bars.has(field):
-            values = bars[field]
-            if not (values > 0).any() and (field == "volume" or not (values < 0).any()):
-                bars.frame = bars.frame.drop(columns=field)
-                bars.notes.append(f"the {field} column is empty or zero throughout and is left out")
-
-
-def _adjust(bars: checks.Bars) -> None:
-    close, adjusted = bars["close"], bars["adj_close"]
-    if (wrong := (adjusted <= 0) & (close > 0)).any():
-        raise DataError(
-            f"{bars.place(int(wrong.argmax()))}: the adjusted close is not positive; "
-            "set adjust to False"
-        )
-    with np.errstate(all="ignore"):
-        factor = pd.Series(np.where(close != 0, adjusted / close, np.nan))
-    if factor.hasnans:
-        symbol = np.r_[0, np.cumsum(~bars.follows())]
-        filled = factor.groupby(symbol).ffill().groupby(symbol).bfill()
-        bars.report(
-            (factor.isna() & filled.notna()).to_numpy(), "bars adjusted like their neighbour"
-        )
-        factor = filled.fillna(1.0)
-    scale = factor.to_numpy()
-    exact = np.where(np.isnan(adjusted), close * scale, adjusted)
-    for field in ("open", "high", "low"):
-        if bars.has(field):
-            # Rounding must not part a price from a close that it equalled.
-            bars.frame[field] = np.where(bars[field] == close, exact, bars[field] * scale)
-    bars.frame["close"] = exact
-    if bars.has("volume", "adj_volume"):  # or a split would look like a surge in trading
-        bars.frame["volume"] = np.where(bars["adj_volume"] >= 0, bars["adj_volume"], bars["volume"])
-
-
-def _as_prices(bars: checks.Bars) -> pd.DataFrame:
-    frame = bars.frame
-    index = pd.DatetimeIndex(bars["time"], name="time")
-    if bars.has("symbol") and frame["symbol"].nunique() > 1:
-        frame = frame.take(np.argsort(bars["time"], kind="stable"))
-        steps, times = pd.factorize(frame["time"])
-        symbols = frame["symbol"].cat.remove_unused_categories().cat
-        index = pd.MultiIndex(
-            [times, symbols.categories], [steps, symbols.codes], names=["time", "symbol"]
-        )
-    prices = frame.filter([*FIELDS, "member"]).copy()  # Arrow lends its memory read-only
-    others = {name.removeprefix(OTHER): frame[name] for name in frame if name.startswith(OTHER)}
-    for name, values in others.items():
-        others[name] = values.astype(float if is_numeric_dtype(values) else "category")
-    prices = pd.concat([prices, *(values.rename(n) for n, values in others.items())], axis=1)
-    prices.index = index
-    prices.attrs = {
-        "notes": tuple(dict.fromkeys(bars.notes)),
-        "fields": tuple(others),
-        "checksum": _checksum(prices),
-    }
-    return prices
-
-
-def _checksum(prices: pd.DataFrame) -> int:
-    """Of the index and the bars. `attrs` survive an edit, so they alone prove nothing."""
-    index = prices.index
-    keys = [index.levels[0], *index.codes] if isinstance(index, pd.MultiIndex) else [index]
-    checksum = zlib.crc32(repr((index.names, [key.dtype for key in keys])).encode())
-    for values in (*keys, *(prices[field] for field in FIELDS if field in prices)):
-        checksum = zlib.crc32(np.ascontiguousarray(values).tobytes(), checksum)
-    return checksum
-
-
-def _is_loaded(source: Any, fields: Sequence[str] | None) -> bool:
-    """Whether `source` is just what loading it with these fields would give."""
-    if not isinstance(source, pd.DataFrame) or "checksum" not in source.attrs:
-        return False
-    kept = list(source.attrs["fields"])
-    bars = [name for name in (*FIELDS, "member") if name in source]
-    return (
-        (fields is None or set(fields) == set(kept))
-        and list(source.columns) == bars + kept
-        and all(source[name].dtype in (float, "category") for name in kept)
-        and ("member" not in source or source["member"].dtype == bool)
-        and source.attrs["checksum"] == _checksum(source)
-    )

@@ -8,6 +8,8 @@ eve.
 import numpy as np
 import pandas as pd
 
+from quantsel.data.sheet import Offsets
+
 ANY_EVE = 11  # New Zealand's midnight in UTC
 # Markets that trade from Sunday to Thursday, as in the Gulf, have closed by these hours.
 _SURE_EVE_IN_UTC, _SURE_EVE_ON_ANY_CLOCK = 15, 19
@@ -40,6 +42,14 @@ def trading_dates(times: pd.Index, symbols: pd.Index, eve: int | np.ndarray) -> 
     usual = (counts["sunday"] > 2 * counts["friday"] + 1) & (8 * counts["sunday"] > counts["late"])
     eves = usual & (counts["early"] == 0)
     return clock.where(~eves, dates) if eves.any() else times
+
+
+def offsets_after(offsets: Offsets | None, written: pd.Index, moved: pd.Index) -> Offsets | None:
+    """A bar that is moved from its eve to midnight shows how far east its own clock is."""
+    if offsets is None or moved is written:
+        return offsets
+    hours = (moved - written) / pd.Timedelta(hours=1)
+    return offsets[0] + float(hours.min()), offsets[1] + float(hours.max())
 
 
 def on_trading_dates(table: pd.DataFrame, eve: int) -> pd.DataFrame:

@@ -8,6 +8,7 @@ import pandas as pd
 from quantsel.data.names import FIELDS, Roles, is_average
 from quantsel.data.numbers import NumberReader
 from quantsel.data.sheet import Sheet
+from quantsel.data.spacing import are_irregular
 from quantsel.errors import DataError
 
 _MOST_COLUMNS, _FEWEST_ROWS = 16, 20
@@ -25,6 +26,10 @@ def roles_by_position(
     roles = {"symbol": filled[:1]} if filled[:1] != valued[:1] else {}
     if len(valued) == 1:
         return roles | {"close": valued}
+    if len(valued) == 2 and are_irregular(stamps.to_numpy()):  # trades, as Kraken gives them
+        price, size = _values(sheet, valued, numbers, stamps, roles).T
+        if _wander(size, 1.0) > _LIKE_A_VOLUME and not _wander(price, 1.0) > _LIKE_A_VOLUME:
+            return roles | {"close": valued[:1], "volume": valued[1:]}
     unclear = DataError(
         f"{sheet.name} has no header and its columns are not open, high, low, close, volume; "
         "give their positions from 0, as in columns={'time': 0, 'close': 1}"

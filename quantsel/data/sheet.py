@@ -11,6 +11,7 @@ from quantsel.errors import ConfigError, DataError, unknown
 
 DateOrder = Literal["dmy", "mdy", "ymd"]
 DecimalMark = Literal[".", ","]
+Offsets = tuple[float, float]  # the least and the most hours by which a clock is ahead of UTC
 
 
 class NoPricesError(DataError):
@@ -66,7 +67,11 @@ class Sheet:
     utc: bool = False  # whether its stamps were instants, now given in UTC
     notes: list[str] = field(default_factory=list)
     names: list[str] = field(default_factory=list)
-    others: dict[str, bool] = field(default_factory=dict)  # whether each column got a role
+    utc_offsets: Offsets | None = None  # of the clock on which its stamps are now given
+    trades: bool = False  # whether its rows are trades, not bars
+    present: set[str] = field(default_factory=set)  # the names that `fields` could choose
+    # The columns that were left out, each with the adjustment that it may yet turn out to carry.
+    unused: dict[str, str | None] = field(default_factory=dict)
     kept: list[str] = field(default_factory=list)  # columns that an earlier load kept as fields
 
     def place(self, line: object) -> str:

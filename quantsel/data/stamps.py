@@ -208,12 +208,17 @@ def _offsets(sheet: Sheet, zones: pd.Series, local: np.ndarray) -> np.ndarray | 
 
 def _settle_zone(sheet: Sheet, local: np.ndarray, east: np.ndarray) -> np.ndarray:
     """Put stamps on one clock that never runs backwards, without moving a daily bar's date."""
-    if not (local % _DAY).any():
-        return local
     utc = local - east
+    settled = local if not (local % _DAY).any() else _common_clock(sheet, local, utc)
+    hours = (settled - utc) / (3600 * _SECOND)
+    sheet.utc_offsets = float(hours.min()), float(hours.max())
+    return settled
+
+
+def _common_clock(sheet: Sheet, local: np.ndarray, utc: np.ndarray) -> np.ndarray:
     if zone := sheet.dialect.timezone:
         return pd.DatetimeIndex(utc, tz="UTC").tz_convert(zone).tz_localize(None).asi8
-    if east.any():
+    if (local != utc).any():
         distinct = pd.unique(local)
         daily = len(pd.unique(distinct // _DAY)) == len(distinct)
         if daily and (utc // _DAY < local // _DAY).any():

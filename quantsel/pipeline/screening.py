@@ -153,14 +153,20 @@ def screen_table(
     return Screen(f"{path.name}: {target}", selector.evidence_, suspects, options, notes)
 
 
+def _column_called(name: str, columns: pd.Index, path: Path) -> str:
+    """The column of that name, or else the only one that differs from it in case alone."""
+    alike = [name] if name in columns else [c for c in columns if c.casefold() == name.casefold()]
+    if len(alike) != 1:
+        raise DataError(f"{path}: {unknown('column', name, alike or columns)}")
+    return alike[0]
+
+
 def _read(
     path: Path, target: str, drop: Sequence[str], options: dict[str, Any]
 ) -> tuple[pd.DataFrame, pd.Series]:
     with step("Reading the table"):
         table = read_table(path, **options)
-    for name in (target, *drop):
-        if name not in table:
-            raise DataError(f"{path}: {unknown('column', name, table.columns)}")
+    target, *drop = (_column_called(name, table.columns, path) for name in (target, *drop))
     X = table.drop(columns=[target, *drop])
     if X.columns.empty:
         raise DataError(f"{path} has no feature beside the target {target!r}")

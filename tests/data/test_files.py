@@ -51,7 +51,7 @@ def test_damaged_files_give_one_line(tmp_path, suffix, content):
         load_prices(path)
 
 
-@pytest.mark.parametrize("encoding", ["cp1252", "utf-16"])
+@pytest.mark.parametrize("encoding", ["cp1252", "cp850"])
 def test_encoding(write, bars, encoding):
     path = write(bars.rename(columns={"close": "Último"}).to_csv(), encoding=encoding)
     with pytest.raises(DataError, match="set encoding"):

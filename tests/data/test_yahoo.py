@@ -14,7 +14,7 @@ import yfinance
 from pandas.testing import assert_frame_equal
 from yfinance import _http, cache, data
 
-from quantsel.data import download_prices, yahoo
+from quantsel.data import download_prices, recent_prices, yahoo, yahoo_client
 from quantsel.errors import ConfigError, DataError
 
 ZONE = "America/New_York"
@@ -24,7 +24,17 @@ def epoch(local, zone=ZONE):
     return int(pd.Timestamp(local, tz=zone).timestamp())
 
 
-def chart(bars, *, zone=ZONE, clock="9h30min", day="2023-06-01", traded="16:00", factor=1.0):
+def chart(
+    bars,
+    *,
+    zone=ZONE,
+    clock="9h30min",
+    day="2023-06-01",
+    traded="16:00",
+    factor=1.0,
+    events=None,
+    **meta_changes,
+):
     """A reply in Yahoo's shape, given on `day` when the last trade was at `traded`."""
     session = {"start": epoch(f"{day} 09:30", zone), "end": epoch(f"{day} 16:00", zone)}
     session |= {"timezone": "X", "gmtoffset": 0}
@@ -37,7 +47,11 @@ def chart(bars, *, zone=ZONE, clock="9h30min", day="2023-06-01", traded="16:00",
         "priceHint": 2,
         "validRanges": ["1d", "max"],
     }
-    result = {"meta": meta, "indicators": {"quote": [{}], "adjclose": [{}]}}
+    result = {
+        "meta": meta | meta_changes,
+        "events": events or {},
+        "indicators": {"quote": [{}], "adjclose": [{}]},
+    }
     if len(bars):
         result["timestamp"] = [epoch(time + pd.Timedelta(clock), zone) for time in bars.index]
         result["indicators"] = {
@@ -55,14 +69,14 @@ def refusal(status, description):
 class FakeYahoo:
     def __init__(self):
         self.replies, self.queries, self.waits, self.escapes = {}, [], [], []
-        self.offline, self.limited_for = False, 0
+        self.offline, self.limited_for, self.fault = False, 0, (429, "Too Many Requests")
         self.now = pd.Timestamp("2023-06-01 20:00", tz=ZONE)
 
     def answer(self, url):
         if self.offline:
             raise requests.ConnectionError("no route")
         if len(self.waits) < self.limited_for:
-            return 429, "Too Many Requests"
+            return self.fault
         if "/v8/finance/chart/" in url.path:
             self.queries.append(parse_qs(url.query))
             missing = refusal(404, "No data found, symbol may be delisted")
@@ -94,7 +108,7 @@ def server(monkeypatch, tmp_path):
     forgetful = SimpleNamespace(lookup=lambda key: None, store=lambda key, value: None)
     monkeypatch.setattr(cache, "get_tz_cache", lambda: forgetful)
     monkeypatch.setattr(cache, "get_cookie_cache", lambda: forgetful)
-    monkeypatch.setattr(yahoo, "sleep", fake.waits.append)
+    monkeypatch.setattr(yahoo_client, "sleep", fake.waits.append)
     monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / name)
     monkeypatch.setattr(yahoo, "_now", lambda: fake.now.tz_convert("UTC"))
     yield fake
@@ -204,3 +218,81 @@ def test_each_failure_has_its_own_message_and_caches_nothing(server, bars, tmp_p
 def test_bad_options(options):
     with pytest.raises(ConfigError):
         download_prices(**options)
+
+
+@pytest.mark.parametrize(
+    "fault", [(502, "<html>Bad Gateway</html>"), refusal(500, "Internal Server Error"), (503, "{}")]
+)
+def test_server_faults_are_retried_and_never_taken_for_a_delisting(
+    server, bars, fault, monkeypatch
+):
+    server.replies, server.fault, server.limited_for = {"A": chart(bars)}, fault, 2
+    assert_frame_equal(download_prices("A", end="2023-04-01"), bars)
+    assert len(server.waits) == 2
+    server.replies["B"] = fault
+    for zone in (None, ZONE):  # yfinance asks for a ticker's zone first, unless it remembers it
+        known = SimpleNamespace(lookup=lambda key, zone=zone: zone, store=lambda key, value: None)
+        monkeypatch.setattr(cache, "get_tz_cache", lambda known=known: known)
+        with pytest.raises(DataError, match="reply for B is unusable"):
+            recent_prices(["A", "B"])
+
+
+def test_symbols_cached_on_different_days_end_together_and_runs_repeat(server, bars):
+    server.replies = {"A": chart(bars[:40]), "GONE": chart(bars[:30])}
+    first = download_prices(["A", "GONE"])
+    server.now += pd.Timedelta(days=30)
+    server.replies = {"A": chart(bars), "B": chart(bars * 2)}
+    second = download_prices(["A", "B", "GONE"])
+    assert second.groupby("symbol").size().to_dict() == {"A": 60, "B": 60, "GONE": 30}
+    server.now += pd.Timedelta(days=30)
+    server.offline = True
+    assert_frame_equal(download_prices(["A", "GONE"]), first)
+    assert_frame_equal(download_prices(["GONE", "B", "A"]), second)
+
+
+def test_recent_prices_leave_the_cache_alone_and_outlive_a_delisting(server, bars):
+    server.replies = {"A": chart(bars[:40]), "B": chart(bars[:40])}
+    used = download_prices(["A", "B"])
+    server.replies = {"A": chart(bars)}
+    recent = recent_prices(["A", "B"])
+    assert_frame_equal(recent.xs("A", level="symbol"), bars)
+    assert recent.attrs["notes"][0].endswith("no recent bars of them: B")
+    assert_frame_equal(download_prices(["A", "B"]), used)
+    with pytest.raises(DataError, match="does not know the symbol 'B'"):
+        recent_prices("B")
+
+
+@pytest.mark.parametrize(("interval", "days"), [("1m", 8), ("5m", 60), ("1h", 730)])
+def test_recent_prices_start_within_yahoos_window(server, make_bars, interval, days):
+    bars = make_bars(5, freq=interval.replace("m", "min"), start="2023-06-01 09:30")
+    server.replies["A"] = chart(bars, clock="0s")
+    assert len(recent_prices("A", start="2019-01-01", interval=interval)) == 5
+    start = next(int(q["period1"][0]) for q in server.queries if "period1" in q)
+    assert days - 4 < (server.now.timestamp() - start) / 86_400 < days
+
+
+def test_pence_among_pounds(server, bars):
+    sent = bars.copy()
+    sent.iloc[[20, -1], :4] /= 100
+    server.replies["VOD.L"] = chart(sent, currency="GBp")
+    assert_frame_equal(download_prices("VOD.L"), bars)
+
+
+def test_mixed_currencies(server, bars):
+    units = {"A.L": "GBp", "B.L": "GBP", "C": "USD"}
+    server.replies = {name: chart(bars, currency=unit) for name, unit in units.items()}
+    server.replies["JPY=X"] = chart(bars, currency="JPY", instrumentType="CURRENCY")
+    assert len(download_prices(["A.L", "B.L", "JPY=X"])) == 180
+    with pytest.raises(DataError, match=r"A\.L is in GBP and C is in USD.*mixed_currencies"):
+        download_prices(["A.L", "C"])
+    assert len(download_prices(["A.L", "C"], mixed_currencies=True)) == 120
+
+
+def test_intraday_bars_are_adjusted_for_dividends(server, make_bars):
+    bars = make_bars(48, freq="h", start="2023-05-30 00:30").between_time("9:30", "15:30")
+    paid = {"amount": 20.0, "date": epoch("2023-05-31 09:30")}
+    server.replies["A"] = chart(bars, clock="0s", events={"dividends": {str(paid["date"]): paid}})
+    raw, adjusted = (download_prices("A", interval="1h", adjust=a) for a in (False, True))
+    np.testing.assert_allclose(raw["close"], bars["close"])
+    factor = np.repeat([1 - 20 / bars["close"].iloc[6], 1], 7)
+    np.testing.assert_allclose(adjusted["open"], bars["open"] * factor)

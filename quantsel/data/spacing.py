@@ -1,0 +1,90 @@
+"""Tell the length of bars from the steps between their stamps."""
+
+import numpy as np
+import pandas as pd
+
+from quantsel.data.bars import Bars
+from quantsel.errors import DataError
+
+_SECOND, _MINUTE, _DAY = 10**9, 60 * 10**9, 86_400 * 10**9
+# Holidays and the calendar stretch a week, a month, a quarter and a year by a few days.
+_CALENDAR_STEPS = {7: 2, 30: 5, 91: 6, 365: 6}
+_FEWEST_STEPS, _ENOUGH_STEPS = 8, 20_000
+
+
+def bar_length(index: pd.Index) -> pd.Timedelta | None:
+    """The nominal length of the bars on an index of times, or of (time, symbol) pairs.
+
+    Returns
+    -------
+    pandas.Timedelta or None
+        The shortest common step, so that nights, holidays and skipped bars do not count. A month
+        is 30 days, a quarter 91 and a year 365. None if no symbol has two bars.
+
+    Examples
+    --------
+    >>> bar_length(pd.bdate_range("2024-01-01", periods=9))
+    Timedelta('1 days 00:00:00')
+    """
+    times = index.get_level_values(0).as_unit("ns").asi8
+    symbols = index.codes[1] if isinstance(index, pd.MultiIndex) else np.zeros(len(times), "int8")
+    order = np.lexsort((times, symbols))
+    return common_step(np.diff(times[order])[np.diff(symbols[order]) == 0])
+
+
+def common_step(steps: np.ndarray) -> pd.Timedelta | None:
+    """The shortest of the steps that are at least half as common as the commonest."""
+    if len(steps) > _ENOUGH_STEPS:
+        steps = np.random.default_rng(0).choice(steps, _ENOUGH_STEPS)
+    counts = _count_steps(steps, np.zeros(len(steps), "int8"))
+    return pd.Timedelta(_lengths(counts).iloc[0]) if len(counts) else None
+
+
+def are_irregular(times: np.ndarray) -> bool:
+    """Whether stamps fall within the day at no fixed step, as those of trades do."""
+    stamps = np.sort(times[:5000].view("int64"))
+    counts = _count_steps(np.diff(stamps), np.zeros(max(len(stamps) - 1, 0), "int8"))
+    return bool((stamps % _MINUTE).any() and 2 * counts["count"].max() <= counts["count"].sum())
+
+
+def check_bar_lengths(bars: Bars) -> None:
+    """A long bar is stamped at its start, so beside shorter ones it would show them the future."""
+    if not bars.has("symbol"):
+        return
+    follows = bars.follows()
+    steps = _count_steps(np.diff(bars["time"])[follows], bars.symbol_codes()[1:][follows])
+    lengths = _lengths(steps)
+    usual = steps[steps["step"] == steps["symbol"].map(lengths)].set_index("symbol")["count"]
+    totals = steps.groupby("symbol")["count"].sum()
+    lengths = lengths[usual >= _FEWEST_STEPS]
+    if lengths.nunique() < 2:
+        return
+    # A thinly traded symbol skips bars too, but at random, and now and then it skips none.
+    short = steps["count"].where(steps["step"] <= lengths.min(), 0).groupby(steps["symbol"]).sum()
+    slower = lengths[(short < 0.02 * totals) & (usual > 0.2 * totals)]
+    if len(slower):
+        slow, fast = bars.frame["symbol"].cat.categories[[slower.idxmax(), lengths.idxmin()]]
+        raise DataError(
+            f"{slow} has a bar every {pd.Timedelta(slower.max())} and {fast} one every "
+            f"{pd.Timedelta(lengths.min())}; load bars of one length together, choosing them "
+            "with symbols or a glob, or set resample"
+        )
+
+
+def _count_steps(steps: np.ndarray, symbols: np.ndarray) -> pd.DataFrame:
+    """How often each symbol takes each step, in nanoseconds rounded to a nominal length."""
+    pairs = pd.DataFrame({"symbol": symbols, "step": steps.view("int64")}, copy=False)
+    counts = pairs.value_counts(sort=False).reset_index()
+    step = counts["step"].to_numpy()
+    unit = np.select(
+        [step >= _DAY * 23 // 24, step >= 5 * _MINUTE, step >= _SECOND], [_DAY, _MINUTE, _SECOND], 1
+    )
+    step = (step + unit // 2) // unit * unit
+    for days, slack in _CALENDAR_STEPS.items():
+        step[np.abs(step - days * _DAY) <= slack * _DAY] = days * _DAY
+    return counts.assign(step=step)[step > 0].groupby(["symbol", "step"], as_index=False).sum()
+
+
+def _lengths(counts: pd.DataFrame) -> pd.Series:
+    common = 2 * counts["count"] >= counts.groupby("symbol")["count"].transform("max")
+    return counts[common].groupby("symbol")["step"].min()
