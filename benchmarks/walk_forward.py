@@ -93,7 +93,7 @@ def pybroker_side(file: str, windows: int, boosting: dict[str, Any]) -> None:
 
 def main(peer: str) -> None:
     import quantsel as qs
-    from quantsel.trading.learners import BOOSTING
+    from quantsel.trading.model.learners import BOOSTING
 
     prices = qs.sample_prices("nasdaq")
     base = {"walk_forward": {"train": "3Y", "test": "1Y"}}

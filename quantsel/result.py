@@ -68,6 +68,7 @@ class RunResult:
     descriptions = _of_the_study("descriptions")
     stability = _of_the_study("stability")
     parameters = _of_the_study("parameters")
+    skill = _of_the_study("skill")
     judgement = _of_the_study("judgement")
     portfolio = _of_the_study("portfolio")
     performances = _of_the_study("performances")

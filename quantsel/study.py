@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from quantsel.analysis.skill import Skill
 from quantsel.optimization import Verdict
 from quantsel.system import Fit
 from quantsel.trading import Performance
@@ -52,6 +53,8 @@ class Study:
         One for the single cut, several for a walk-forward; oldest first.
     forecasts, weights
         The model's forecasts and the target weights over the joined test periods.
+    skill
+        How good those forecasts were, beside the baseline and the model of all features.
     judgement
         The verdict with its statistics, and the holdout's and the benchmark's performance.
     in_sample
@@ -68,6 +71,7 @@ class Study:
     windows: tuple[Window, ...]
     forecasts: pd.Series
     weights: pd.Series
+    skill: Skill
     judgement: Verdict
     in_sample: Performance | None
     all_features: Performance | None
@@ -120,6 +124,7 @@ class Study:
         latest, statistics = self.windows[-1], self.judgement.summary()
         return {
             **{key: statistics.pop(key) for key in ("verdict", "reason")},
+            "skill": self.skill.summary(),
             "selected": latest.features,
             "basis": latest.basis,
             "basis_note": latest.shortlist.note,

@@ -136,6 +136,8 @@ class System:
         if config.strategy.name is None:
             named = config.strategy.model_copy(update={"name": kind.default_strategy(symbols)})
             self.config = config.model_copy(update={"strategy": named})
+        if config.model.factor is not None:
+            self.config = self.config.model_copy(update={"selection": False})
         self.strategy.require(kind.forecast, panel=symbols > 1)
         config.optimize.check(self.strategy)
         first = {axis.name: axis.values[0] for axis in Space(config.optimize, self.strategy).axes}
@@ -156,20 +158,27 @@ class System:
                 raise ConfigError(f"selection.always_keep: {unknown('feature', name, X)}")
         return Dataset(panel, X, labels, descriptions)
 
-    def fit(self, past: pd.DataFrame | Panel | Dataset, map: Map = map) -> Self:
+    def training(self, past: Dataset) -> Training:
+        """A past made ready to learn from."""
+        config = self.config
+        uniqueness, folds = config.label.uniqueness, config.optimize.folds
+        return Training(past.prices, past.X, past.labels, uniqueness, config.seed, folds)
+
+    def fit(
+        self, past: pd.DataFrame | Panel | Dataset, map: Map = map, training: Training | None = None
+    ) -> Self:
         """Screen the features, search the parameters and fit the model, on all of `past`.
 
         `map` is called as `map(function, model_settings)`; give your own to fit them in parallel.
+        `training` saves making the same past ready again.
         """
         past = past if isinstance(past, Dataset) else self.prepare(past)
-        config = self.config
-        training = Training(past.prices, past.X, past.labels, config.label.uniqueness, config.seed)
-        shortlist = training.shortlist(config.selection.options() if config.selection else None)
+        config, training = self.config, training or self.training(past)
+        selection = config.selection.options() if config.selection else None
+        shortlist = training.shortlist(selection, config.model.factor)
         search = SearchResult.skipped(self.strategy.defaults)
         if self.searches:
-            forecasts = partial(
-                _forecasts, training, shortlist, config.model, config.optimize.folds
-            )
+            forecasts = partial(_forecasts, training, shortlist, config.model)
             options: dict[str, Any] = {"terms": config.backtest, "seed": config.seed, "map": map}
             search = optimize(past.prices, forecasts, self.strategy, config.optimize, **options)
         with step("Fitting the model"):
@@ -199,7 +208,7 @@ class System:
         `X` saves computing the `inputs` again, if they are at hand.
         """
         panel = Panel.of(prices)
-        forecasts = self.fitted.forecaster.predict(self.inputs(panel) if X is None else X)
+        forecasts = self.fitted.forecaster.predict(self.inputs(panel) if X is None else X, panel)
         return forecasts.reindex(panel.between(self.fitted.start).index)
 
     def weights(
@@ -275,6 +284,6 @@ class System:
 
 
 def _forecasts(
-    training: Training, shortlist: Shortlist, model: Model, folds: int, params: dict[str, Any]
+    training: Training, shortlist: Shortlist, model: Model, params: dict[str, Any]
 ) -> pd.Series:
-    return training.forecasts(shortlist, model.with_params(params), folds)
+    return training.forecasts(shortlist, model.with_params(params))

@@ -1,8 +1,9 @@
 """Screen features and fit a model on one training period, which is all that either may see."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any, Literal
 
+import numpy as np
 import pandas as pd
 
 from quantsel.errors import DataError
@@ -10,16 +11,23 @@ from quantsel.labels import Labels, uniqueness_weights
 from quantsel.panel import Panel, row_name, times_of
 from quantsel.selection import BorutaShap
 from quantsel.selection.evidence import Evidence
-from quantsel.trading import Forecaster, Model, bars_per_year, fit_model, walk_forward_forecasts
+from quantsel.trading import Forecaster, Model
+from quantsel.trading.model import fitting
+from quantsel.trading.model.learners import check_constraints
+from quantsel.trading.model.sample import Sample
 
 MIN_ROWS = 100
-Basis = Literal["confirmed", "tentative", "all", "unscreened"]
+Basis = Literal["confirmed", "unconfirmed", "tentative", "all", "unscreened", "factor"]
 _BASIS_WORDS = {
     "confirmed": "The model uses {n} confirmed feature{s}",
+    "unconfirmed": "No feature was confirmed, so the model uses the {n} most promising",
     "tentative": "No feature was confirmed, so the model uses {n} tentative one{s}",
-    "all": "No feature was confirmed or tentative, so the model uses all {n}",
+    "all": "No feature was confirmed, so the model uses all {n}",
     "unscreened": "Selection is switched off, so the model uses all {n} feature{s}",
+    "factor": "One feature is the forecast, with no model",
 }
+# These options of the screen say exactly which features to keep, so the folds add none.
+_EXACT_OPTIONS = ("keep_tentative", "one_per_cluster")
 
 
 @dataclass(frozen=True)
@@ -29,32 +37,45 @@ class Shortlist:
     Attributes
     ----------
     features, basis
-        The model's inputs, and which step of confirmed, tentative, all supplied them.
+        The model's inputs, and what they rest on.
     evidence, device
         What the selector found and where it ran; None when selection is switched off.
+    subsets
+        The features' positions for each fold of the training period, which chose its own.
     """
 
     features: list[str]
     basis: Basis
     evidence: Evidence | None = None
     device: str | None = None
+    subsets: fitting.Subsets = field(default_factory=list, repr=False)
 
     @property
     def note(self) -> str:
         """One sentence on which features the model uses and why."""
         count = len(self.features)
-        if self.evidence is not None and self.basis != "all":
+        if self.evidence is not None and self.basis in ("confirmed", "tentative"):
             count = int((self.evidence.summary["status"][self.features] == self.basis).sum())
         note = _BASIS_WORDS[self.basis].format(n=count, s="" if count == 1 else "s")
         extra = len(self.features) - count
-        return f"{note}, and {extra} that the settings keep." if extra else f"{note}."
+        return (
+            f"{note}, and {extra} more that its folds or the settings keep."
+            if extra
+            else f"{note}."
+        )
 
 
 class Training:
     """A training period. `prices` end with it, and `labels` hold only what was known by then."""
 
     def __init__(
-        self, prices: Panel, X: pd.DataFrame, labels: Labels, uniqueness: bool, seed: int
+        self,
+        prices: Panel,
+        X: pd.DataFrame,
+        labels: Labels,
+        uniqueness: bool,
+        seed: int,
+        folds: int = 4,
     ) -> None:
         y = labels.values
         known = times_of(y.index)[y.notna()]
@@ -69,46 +90,108 @@ class Training:
         )
         if y.min() == y.max():
             raise DataError(f"the {labels.kind.name} label is constant ({y.min():g}) on {period}")
-        rows = slice(None, self.last)
         # A column may exist only because of later bars, as when volume starts in the test period.
-        varies = X.loc[rows].max() > X.loc[rows].min()
-        if not varies.any():
+        rows = int(times_of(y.index).searchsorted(self.last, "right"))
+        varies = [name for name, column in X.items() if _varies(column.to_numpy()[:rows])]
+        if not varies:
             raise DataError(f"no feature varies on {period}; they may all still be warming up")
-        self.X = X.loc[rows] if varies.all() else X.loc[rows, varies]
-        self.y, self.ends = y.loc[rows], labels.end_time.loc[rows]
-        self.horizon, self.seed = labels.horizon, seed
-        self.sample_weight = uniqueness_weights(self.ends) if uniqueness else None
-        self._fitting: dict[str, Any] = {
-            "kind": labels.kind,
-            "sample_weight": self.sample_weight,
-            "seed": seed,
-            # A short window or fold may never meet a weekend, so the whole past sets the calendar.
-            "per_year": bars_per_year(prices.times, since=self.first),
-        }
-
-    def shortlist(self, selection: dict[str, Any] | None) -> Shortlist:
-        """Screen with these options of `BorutaShap`, or with None take every feature."""
-        if selection is None:
-            return Shortlist(list(self.X), "unscreened")
-        always_keep = [name for name in selection["always_keep"] or () if name in self.X]
-        options: dict[str, Any] = selection | {"always_keep": always_keep}
-        selector = BorutaShap(**options, horizon=self.horizon, random_state=self.seed)
-        selector.fit(self.X, self.y, sample_weight=self.sample_weight)
-        kept = set(selector.get_feature_names_out())
-        basis: Basis = "confirmed" if selector.confirmed_ else "tentative"
-        if not selector.confirmed_:
-            kept.update(selector.tentative_ or self.X)
-            basis = basis if selector.tentative_ else "all"
-        features = [name for name in self.X if name in kept]
-        return Shortlist(features, basis, selector.evidence_, selector.device_)
-
-    def forecasts(self, shortlist: Shortlist, model: Model, folds: int) -> pd.Series:
-        """Out-of-fold forecasts for the later part of the period, on which a search is scored."""
-        X = self.X[shortlist.features]
-        return walk_forward_forecasts(
-            X, self.y, model, ends=self.ends, folds=folds, **self._fitting
+        self.candidates, self.labels, self.seed = list(X), labels, seed
+        ends = labels.end_time.iloc[:rows]
+        # Joining the columns leaves them where they are, whereas selecting them would copy.
+        self.X = pd.DataFrame({n: X[n].to_numpy()[:rows] for n in varies}, ends.index, copy=False)
+        self.sample_weight = uniqueness_weights(ends) if uniqueness else None
+        self.sample = Sample(
+            self.X,
+            y.iloc[:rows],
+            labels.kind,
+            horizon=labels.horizon,
+            ends=ends,
+            sample_weight=self.sample_weight,
+            prices=prices,
+            folds=folds,
         )
+        self._latest: tuple[Any, fitting.Fitted] | None = None
+
+    def shortlist(self, selection: dict[str, Any] | None, factor: str | None = None) -> Shortlist:
+        """Screen with these options of `BorutaShap`, or with None take every feature."""
+        sample, names = self.sample, list(self.X)
+        if factor is not None:
+            return Shortlist([factor], "factor")
+        if selection is None:
+            return Shortlist(
+                names, "unscreened", subsets=fitting.every_fold(sample, range(len(names)))
+            )
+        always_keep = [name for name in selection["always_keep"] or () if name in self.X]
+        selector = self._screen(selection | {"always_keep": always_keep})
+        basis: Basis = "confirmed"
+        if selection["method"] == "holdout" and not any(selection[key] for key in _EXACT_OPTIONS):
+            core = selector.evidence_.summary.query("status == 'confirmed'").index[:4]
+            first = [names.index(name) for name in dict.fromkeys([*core, *always_keep])]
+            subsets = fitting.choose_features(sample, first)
+            if not selector.confirmed_:
+                basis = "all" if len(subsets[-1]) == len(names) else "unconfirmed"
+        else:
+            kept = set(selector.get_feature_names_out())
+            if not selector.confirmed_:
+                kept.update(selector.tentative_ or names)
+                basis = "tentative" if selector.tentative_ else "all"
+            subsets = fitting.every_fold(sample, np.flatnonzero(self.X.columns.isin(kept)).tolist())
+        features = [names[at] for at in subsets[-1]]
+        return Shortlist(features, basis, selector.evidence_, selector.device_, subsets)
+
+    def forecasts(self, shortlist: Shortlist, model: Model) -> pd.Series:
+        """Out-of-fold forecasts for the later part of the period, on which a search is scored."""
+        if not self.sample.folds:
+            raise DataError(
+                f"too few rows for a search: in the training period up to {row_name(self.last)}, "
+                "no fold has enough known labels before it"
+            )
+        return self._fitted(shortlist, model).out_of_fold
 
     def fit(self, shortlist: Shortlist, model: Model) -> Forecaster:
         """The model, fitted on the whole period."""
-        return fit_model(self.X[shortlist.features], self.y, model, **self._fitting)
+        return self._fitted(shortlist, model).forecaster
+
+    def rivals(self) -> dict[str, Forecaster]:
+        """What the model has to beat: the label's baseline, and on a panel the best one feature."""
+        sample, subsets = self.sample, {}
+        if sample.kind.has_baseline:
+            subsets["baseline"] = fitting.every_fold(sample, [])
+        if sample.prices is not None and sample.prices.shape[1] > 1:
+            subsets["best_feature"] = [ridge.order([], 1, 1.0) for ridge in sample.ridges]
+        return {
+            name: fitting.fit(sample, None, own, self.seed).forecaster
+            for name, own in subsets.items()
+        }
+
+    def _screen(self, options: dict[str, Any]) -> BorutaShap:
+        """The screen sees what the model will: ranks within dates, or what the baseline leaves."""
+        sample, X = self.sample, self.X
+        y = self.labels.values.iloc[: len(X)]
+        if sample.blank.ranked:
+            X = pd.DataFrame(sample.design.features, X.index, X.columns, copy=False)
+        if sample.blank.ranked or sample.kind.has_baseline:
+            y = pd.Series(sample.target - sample.baseline(-1, slice(None)), X.index).where(
+                sample.weight > 0
+            )
+        selector = BorutaShap(
+            **options, task=self.labels.task, horizon=self.labels.horizon, random_state=self.seed
+        )
+        return selector.fit(X, y, sample_weight=self.sample_weight)
+
+    def _fitted(self, shortlist: Shortlist, model: Model) -> fitting.Fitted:
+        """One pass gives both the folds' forecasts and the model, so the latest is kept."""
+        key, latest = (shortlist.subsets, model), self._latest
+        if latest is None or latest[0] != key:
+            check_constraints(model.params, self.candidates)
+            if model.factor is not None:
+                return fitting.use_factor(self.sample, model.factor)
+            self._latest = latest = (
+                key,
+                fitting.fit(self.sample, model, shortlist.subsets, self.seed),
+            )
+        return latest[1]
+
+
+def _varies(values: np.ndarray) -> bool:
+    return bool(np.fmax.reduce(values) > np.fmin.reduce(values))

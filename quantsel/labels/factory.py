@@ -31,12 +31,22 @@ class Labels:
     horizon: int
 
     @property
-    def task(self) -> Literal["classification", "regression"]:
+    def has_classes(self) -> bool:
         """A user's label holds classes if its values are a few whole numbers."""
-        if (classes := self.kind.classes) is None:
-            distinct = self.values.dropna().unique()
-            classes = len(distinct) <= 10 and bool((distinct % 1 == 0).all())
-        return "classification" if classes else "regression"
+        if self.kind.classes is not None:
+            return self.kind.classes
+        distinct = self.values.dropna().unique()
+        return len(distinct) <= 10 and bool((distinct % 1 == 0).all())
+
+    @property
+    def task(self) -> Literal["classification", "regression"]:
+        """How to screen for what a score forecasts, which is the label's mean.
+
+        Three classes are screened as numbers. Otherwise a feature would be confirmed for telling
+        when a triple barrier times out, which says nothing of direction.
+        """
+        two = self.has_classes and self.values.nunique() <= 2
+        return "classification" if two else "regression"
 
 
 def make_labels(

@@ -2,9 +2,12 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal
+from typing import Any, ClassVar, Literal
 
 import numpy as np
+
+from quantsel.labels.har import har_terms
+from quantsel.panel import Panel
 
 
 @dataclass(frozen=True)
@@ -25,6 +28,8 @@ class Kind:
     forecast: Literal["score", "volatility"] = "score"
     relative: bool = False
     classes: bool | None = None
+    has_baseline: ClassVar[bool] = False  # one that is more than the label's mean
+    baseline_name: ClassVar[str] = "the base rate"
 
     def default_strategy(self, symbols: int) -> str:
         """The built-in strategy that trades its forecasts of this many symbols."""
@@ -34,6 +39,14 @@ class Kind:
         """Known labels, on the scale on which a model learns them by least squares."""
         return y
 
+    def baseline_terms(self, prices: Panel, horizon: int) -> np.ndarray:
+        """For each row, what the baseline regresses the transformed label on, beside a constant."""
+        return np.empty((len(prices.index), 0))
+
+    def loss(self, outcome: np.ndarray, forecast: np.ndarray) -> np.ndarray:
+        """How wrong each forecast was."""
+        return (outcome - forecast) ** 2
+
 
 class Return(Kind):
     def transform(self, y: np.ndarray) -> np.ndarray:
@@ -42,12 +55,23 @@ class Return(Kind):
 
 
 class Volatility(Kind):
+    has_baseline = True
+    baseline_name = "HAR"
+
     def default_strategy(self, symbols: int) -> str:
         return "volatility_target"
 
     def transform(self, y: np.ndarray) -> np.ndarray:
         # Stale prices give zeros, which have no logarithm.
         return np.log(np.maximum(y, y[y > 0].min(initial=1.0)))
+
+    def baseline_terms(self, prices: Panel, horizon: int) -> np.ndarray:
+        return har_terms(prices, horizon)
+
+    def loss(self, outcome: np.ndarray, forecast: np.ndarray) -> np.ndarray:
+        """QLIKE, which depends on the ratio alone and is least at the true variance."""
+        ratio = np.where(outcome > 0, outcome / forecast, np.nan) ** 2
+        return ratio - np.log(ratio) - 1
 
 
 _BUILTIN = {

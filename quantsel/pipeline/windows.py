@@ -7,6 +7,7 @@ from typing import Any, NamedTuple
 
 import pandas as pd
 
+from quantsel.analysis.skill import Forecasts, measure_skill, side_by_side
 from quantsel.config import Config
 from quantsel.dataset import Dataset
 from quantsel.errors import DataError
@@ -39,6 +40,7 @@ class Tested(NamedTuple):
     forecasts: pd.Series
     weights: pd.Series
     unscreened: "Tested | None" = None
+    compared: Forecasts | None = None
 
 
 def split_rows(config: Config, index: pd.Index, end_time: pd.Series | None = None) -> list[Split]:
@@ -81,6 +83,7 @@ def run_study(prices: pd.DataFrame, system: System, jobs: Executor | None = None
         windows=windows,
         forecasts=pd.concat([one.forecasts for one in tested]),
         weights=weights,
+        skill=measure_skill([t.compared for t in tested if t.compared], data.labels, data.prices),
         judgement=judgement,
         in_sample=None if in_sample is None else evaluate(data.prices, in_sample, terms),
         all_features=evaluate(data.prices, pd.concat(unscreened), terms) if unscreened else None,
@@ -90,21 +93,30 @@ def run_study(prices: pd.DataFrame, system: System, jobs: Executor | None = None
 
 def _test(period: Period, data: Dataset, system: System, map: Map = map) -> Tested:
     """Fit on the purged past, which is all that the System is handed, and trade what follows."""
-    config = system.config
     past = data.past(period.train_start, period.test_start)
-    system = system.with_settings().fit(past, map)
-    fit = vars(system.fitted) | {"start": period.test_start}
-    system.fitted = window = Window(**fit, test_end=period.test_end)
+    training = system.training(past)
     prices = data.prices.between(None, period.test_end)
-    forecasts = system.forecast(prices, data.X.loc[period.test_start : period.test_end])
-    tested = Tested(window, forecasts, system.weights(prices, forecasts))
-    if not (config.selection and config.compare_all_features):
-        return tested
-    if window.basis == "all":
-        return tested._replace(unscreened=tested)
-    with step("Repeating on all features"):
-        unscreened = _test(period, data, system.with_settings(selection=False), map)
-    return tested._replace(unscreened=unscreened)
+    X = data.X.loc[period.test_start : period.test_end]
+
+    def trade(system: System) -> Tested:
+        fit = vars(system.fit(past, map, training).fitted) | {"start": period.test_start}
+        system.fitted = window = Window(**fit, test_end=period.test_end)
+        forecasts = system.forecast(prices, X)
+        return Tested(window, forecasts, system.weights(prices, forecasts))
+
+    tested, unscreened = trade(system.with_settings()), None
+    if system.config.selection and system.config.compare_all_features:
+        with step("Repeating on all features"):
+            same = tested.window.basis == "all"
+            unscreened = tested if same else trade(system.with_settings(selection=False))
+    compared = side_by_side(
+        tested.window.forecaster,
+        {"model": tested.forecasts, "all_features": unscreened and unscreened.forecasts},
+        training.rivals(),
+        X,
+        prices,
+    )
+    return tested._replace(unscreened=unscreened, compared=compared)
 
 
 def _test_all(periods: list[Period], data: Dataset, system: System) -> list[Tested]:

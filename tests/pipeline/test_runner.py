@@ -23,13 +23,15 @@ def result(bars, quick):
     return qs.run(quick, prices=bars)
 
 
-def test_real_predictors_are_confirmed_and_the_holdout_is_traded(result, bars):
-    summary = result.windows[0].evidence.summary
-    assert set(result.selected) == set(summary.index[summary["status"] == "confirmed"])
+def test_real_predictors_are_confirmed_and_the_holdout_is_traded(bars, quick):
+    # Volume that foretells volatility, which HAR cannot know.
+    coming = qs.make_labels(bars, "volatility", horizon=5).bfill().ffill()
+    result = qs.run(quick, prices=bars.assign(volume=bars["volume"] * coming**2))
+    assert result.selection.loc["rvol_20", ["status", "used"]].tolist() == ["confirmed", True]
     assert 0 < len(result.selected) < len(result.descriptions)
     assert isinstance(result.portfolio, vbt.Portfolio)
     assert result.returns.index.equals(bars.index[800:])
-    again = qs.backtest(bars.iloc[800:], result.weights)
+    again = qs.backtest(result.prices.iloc[800:], result.weights)
     assert result.summary()["holdout"]["total_return"] == pytest.approx(again.total_return())
     assert result.in_sample.metrics["end"] < bars.index[800]
 
@@ -42,8 +44,8 @@ def test_the_comparison_is_the_same_run_without_selection(result, bars, quick):
     assert qs.run(quick | {"compare_all_features": False}, prices=bars).all_features is None
 
 
-def test_the_fallback_goes_from_confirmed_to_tentative_to_all(bars, quick, monkeypatch):
-    tentative = []
+def test_an_exact_list_falls_back_to_tentative_and_then_all(bars, quick, monkeypatch):
+    tentative, quick = [], quick | {"selection": {"one_per_cluster": True}}
 
     class Doubtful(qs.BorutaShap):
         def fit(self, X, y, sample_weight=None):
@@ -58,7 +60,7 @@ def test_the_fallback_goes_from_confirmed_to_tentative_to_all(bars, quick, monke
     monkeypatch.setattr(training, "BorutaShap", Doubtful)
     result = qs.run(quick, prices=bars)
     assert result.selected == list(result.descriptions)
-    assert "No feature was confirmed or tentative" in result.summary()["basis_note"]
+    assert "No feature was confirmed" in result.summary()["basis_note"]
     tentative += result.selected[:2]
     result = qs.run(quick, prices=bars)
     assert (result.selected, result.summary()["basis"]) == (tentative, "tentative")
@@ -66,11 +68,10 @@ def test_the_fallback_goes_from_confirmed_to_tentative_to_all(bars, quick, monke
 
 
 def test_a_feature_kept_by_request_is_not_called_confirmed(result, bars, quick):
-    kept = qs.run(
-        quick | {"selection": {"always_keep": result.selection.index[-1:].tolist()}}, prices=bars
-    )
-    expected = f"uses {len(result.selected)} confirmed features, and 1 that the settings keep."
-    assert kept.windows[0].shortlist.note.endswith(expected)
+    unused = result.selection.query("not used and status == 'rejected'").index[0]
+    kept = qs.run(quick | {"selection": {"always_keep": [unused]}}, prices=bars)
+    assert kept.selection.loc[unused, ["status", "used"]].tolist() == ["rejected", True]
+    assert f"uses {len(kept.selected)} confirmed" not in kept.windows[0].shortlist.note
 
 
 def test_the_seed_and_the_weights_reach_the_stages(result, bars, quick):
@@ -125,7 +126,7 @@ def test_kernels_compile_here_before_any_worker_starts(quick, monkeypatch, metho
 def test_an_interrupted_walk_forward_resumes(bars, quick, monkeypatch):
     select, calls = Training.shortlist, []
 
-    def counted(past, recipe):
+    def counted(past, recipe, factor):
         if recipe is None:  # the comparison with all features
             return select(past, recipe)
         calls.append(past.X.index[0])
@@ -259,7 +260,7 @@ def test_every_shipped_config_runs(file):
 def test_fixed_parameters_skip_the_searches_and_change_no_weight(bars, quick, selection, tmp_path):
     config = quick | WINDOWS | {"selection": selection}
     fixed = qs.run(config | {"strategy": {"params": {"target": 0.1, "smoothing": 1}}}, prices=bars)
-    searched = qs.run(config | {"optimize": {"grid": {"target": [0.1]}}}, prices=bars)
+    searched = qs.run(config | {"optimize": {"folds": 2, "grid": {"target": [0.1]}}}, prices=bars)
     assert_series_equal(fixed.weights, searched.weights, check_exact=True)
     assert (fixed.judgement.candidates, searched.judgement.candidates) == (0, 3)
     assert "in_sample" in searched.summary().keys() - fixed.summary().keys()

@@ -9,13 +9,15 @@ import quantsel as qs
 from tests.markets import ragged_panel, replace_after
 
 
-def assert_same_choices(one, other, probe):
+def assert_same_choices(one, other, probe, prices):
     assert (one.features, one.basis) == (other.features, other.basis)
     assert_frame_equal(one.evidence.summary, other.evidence.summary, check_exact=True)
     assert one.search.parameters == other.search.parameters
     assert_frame_equal(one.search.candidates, other.search.candidates, check_exact=True)
     assert_series_equal(
-        one.forecaster.predict(probe), other.forecaster.predict(probe), check_exact=True
+        one.forecaster.predict(probe, prices),
+        other.forecaster.predict(probe, prices),
+        check_exact=True,
     )
 
 
@@ -33,7 +35,7 @@ def test_another_holdout_changes_no_feature_model_or_parameter(bars, quick, labe
     first = qs.run(config, prices=bars)
     second = qs.run(config, prices=replace_after(bars, first.windows[0].test_start))
     assert_same_choices(
-        first.windows[0], second.windows[0], qs.build_features(bars, preset="small")
+        first.windows[0], second.windows[0], qs.build_features(bars, preset="small"), bars
     )
     assert first.in_sample.metrics == second.in_sample.metrics
     assert not first.forecasts.equals(second.forecasts)
@@ -49,7 +51,7 @@ def test_the_holdouts_calendar_and_columns_have_no_say(bars, quick):
     first, second = (qs.run(quick, prices=prices) for prices in (silent, changed))
     assert len(second.descriptions) > len(first.descriptions)
     assert_same_choices(
-        first.windows[0], second.windows[0], qs.build_features(bars, preset="small")
+        first.windows[0], second.windows[0], qs.build_features(bars, preset="small"), bars
     )
 
 
@@ -69,7 +71,7 @@ def test_in_a_walk_forward_later_prices_change_nothing_earlier(bars, quick, pane
     for later in (replace_after(prices, date), prices.loc[: date - pd.Timedelta(days=1)]):
         second = qs.run(config, prices=later)
         for one, other in zip(first.windows[:2], second.windows[:2], strict=True):
-            assert_same_choices(one, other, probe)
+            assert_same_choices(one, other, probe, prices)
         before = slice(None, date - pd.Timedelta(days=1))
         assert_series_equal(first.weights.loc[before], second.weights.loc[before], check_exact=True)
         assert not first.weights.equals(second.weights)

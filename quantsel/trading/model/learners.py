@@ -1,11 +1,15 @@
 """The two ways to learn a target from an array: XGBoost, or any scikit-learn estimator."""
 
 import inspect
+import json
 import pkgutil
 import re
+from collections.abc import Collection, Iterator, Mapping
+from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 import numpy as np
 
@@ -24,20 +28,37 @@ BOOSTING = {
     "colsample_bynode": 0.6,
     "max_bin": 32,
 }
+_ALIASES = {
+    "eta": "learning_rate",
+    "min_split_loss": "gamma",
+    "lambda": "reg_lambda",
+    "alpha": "reg_alpha",
+    "num_boost_round": "n_estimators",
+    "num_round": "n_estimators",
+}
+# Parameters of XGBoost that its scikit-learn class does not list.
+_UNLISTED = "huber_slope quantile_alpha rate_drop skip_drop one_drop sample_type normalize_type"
 _RESERVED = ("device", "n_jobs", "random_state")  # set here, so that a seed gives one result
+MOST_TREES = 100_000
+_TREE_COUNTS = ("n_estimators", "num_parallel_tree", "num_iterations", "iterations")
 _LARGE_CELLS = 10_000_000
 _TRUSTED_PACKAGES = ("sklearn", "numpy", "scipy", "xgboost", "lightgbm", "collections")
 
 
 def check_learner(name: str, params: dict[str, Any]) -> None:
     """Refuse an unknown estimator or parameter, which XGBoost would only warn of."""
+    params = _plain_names(params) if name == XGBOOST else params
+    counts = [*_TREE_COUNTS, "max_iter"] if "Boosting" in name else _TREE_COUNTS
+    trees = {key: params[key] for key in counts if isinstance(params.get(key), int | float)}
+    if np.prod([*trees.values()], dtype=object) > MOST_TREES:
+        raise ConfigError(f"{' times '.join(trees)} asks for more than {MOST_TREES:,} trees")
     if name == XGBOOST and params.keys() <= BOOSTING.keys():
         return
     if name == XGBOOST:
         if params.get("booster") == "gblinear":  # it cannot predict from a plain array
             raise ConfigError("in place of gblinear, use sklearn.linear_model.Ridge")
         native = _construct("xgboost.XGBRegressor", {}).get_xgb_params() | BOOSTING
-        known = {key: value for key, value in native.items() if key not in _RESERVED}
+        known = dict.fromkeys(key for key in [*native, *_UNLISTED.split()] if key not in _RESERVED)
     else:
         estimator = _construct(name, {})
         if inspect.getfullargspec(type(estimator)).varkw:  # LightGBM takes more than it lists
@@ -45,6 +66,71 @@ def check_learner(name: str, params: dict[str, Any]) -> None:
         known = estimator.get_params()
     for key in params.keys() - known.keys():
         raise ConfigError(unknown(f"{name} parameter", key, known))
+
+
+def _plain_names(params: dict[str, Any]) -> dict[str, Any]:
+    """XGBoost's parameters under one name each. Given two, it would pick one in silence."""
+    plain: dict[str, Any] = {}
+    for key, value in params.items():
+        if (name := _ALIASES.get(key, key)) in plain:
+            twins = " and ".join(key for key in params if _ALIASES.get(key, key) == name)
+            raise ConfigError(f"{twins} are the same XGBoost parameter; give only one")
+        plain[name] = value
+    return plain
+
+
+def check_constraints(params: dict[str, Any], features: Collection[Any]) -> None:
+    """Refuse constraints that do not name their features, or that name one that does not exist."""
+    signs, groups = (
+        params.get("monotone_constraints", {}),
+        params.get("interaction_constraints", []),
+    )
+    # Positions would mean other features whenever the screen chose others.
+    if not (isinstance(signs, Mapping) and all(sign in (-1, 0, 1) for sign in signs.values())):
+        raise ConfigError("monotone_constraints takes names with 1 or -1, such as {rsi_14: -1}")
+    if not (isinstance(groups, list) and all(isinstance(group, list) for group in groups)):
+        raise ConfigError("interaction_constraints takes lists of names, such as [[rsi_14, gap]]")
+    for name in [*signs, *(name for group in groups for name in group)]:
+        if name not in list(features):
+            raise ConfigError(f"model.params: {unknown('feature', str(name), features)}")
+
+
+def _by_position(params: dict[str, Any], names: list[Any]) -> dict[str, Any]:
+    """Constraints on the features at hand. Those on features that were dropped fall away."""
+    params = dict(params)
+    if (signs := params.pop("monotone_constraints", None)) is not None:
+        params["monotone_constraints"] = tuple(int(signs.get(name, 0)) for name in names)
+    if groups := params.pop("interaction_constraints", None):
+        # With no group left, a group of one feature still forbids every interaction.
+        present = [[names.index(name) for name in group if name in names] for group in groups]
+        params["interaction_constraints"] = json.dumps([*filter(None, present)] or [[0]])
+    return params
+
+
+@contextmanager
+def reading(file: Path) -> Iterator[None]:
+    """Blame whatever goes wrong on this file of a saved model."""
+    try:
+        yield
+    except DataError:
+        raise
+    except (
+        ConfigError,
+        OSError,
+        ValueError,
+        LookupError,
+        TypeError,
+        ImportError,
+        RecursionError,
+        BadZipFile,
+    ) as error:
+        cause = _first_line(error)[:200]
+        raise DataError(f"{file} is damaged or missing, and cannot be read: {cause}") from error
+
+
+def _first_line(error: Exception) -> str:
+    """Without the time and source line with which XGBoost starts a message."""
+    return re.sub(r"^\[.*?\] \S+: ", "", str(error).partition("\n")[0])
 
 
 class Boosted:
@@ -57,12 +143,20 @@ class Boosted:
 
     @classmethod
     def fit(
-        cls, X: np.ndarray, y: np.ndarray, weight: Any, params: dict[str, Any], seed: int
+        cls,
+        X: np.ndarray,
+        y: np.ndarray,
+        weight: Any,
+        params: dict[str, Any],
+        seed: int,
+        names: list[Any],
     ) -> "Boosted":
         import xgboost
 
         # One thread, because the order of a parallel sum can tip a split. Folds run side by side.
-        settings = BOOSTING | {"seed": seed, "nthread": 1} | params
+        settings = (
+            BOOSTING | {"seed": seed, "nthread": 1} | _by_position(_plain_names(params), names)
+        )
         rounds = settings.pop("n_estimators")
         if not isinstance(rounds, int) or rounds < 1:
             raise ConfigError(f"n_estimators must be a positive whole number, not {rounds!r}")
@@ -73,7 +167,7 @@ class Boosted:
             data = matrix(X, y, weight=weight, nthread=1)
             return cls(xgboost.train(settings, data, rounds))
         except xgboost.core.XGBoostError as error:
-            cause = re.sub(r"^\[.*?\] \S+: ", "", str(error).splitlines()[0])
+            cause = _first_line(error)
             raise ConfigError(f"XGBoost refused the model's parameters: {cause}") from error
 
     def predict(self, X: np.ndarray) -> np.ndarray:
@@ -83,10 +177,33 @@ class Boosted:
         (folder / self.FILE).write_bytes(self.booster.save_raw("json"))
 
     @classmethod
-    def load(cls, folder: Path) -> "Boosted":
+    def load(cls, folder: Path, features: int) -> "Boosted":
         import xgboost
 
-        return cls(xgboost.Booster(model_file=bytearray((folder / cls.FILE).read_bytes())))
+        with reading(folder / cls.FILE):
+            contents = (folder / cls.FILE).read_bytes()
+            # XGBoost trusts its input: an empty file or a stray node number ends the process.
+            booster = json.loads(contents)["learner"]["gradient_booster"]
+            for tree in booster.get("gbtree", booster)["model"]["trees"]:
+                _check_tree(tree, features)
+            loaded = cls(xgboost.Booster(model_file=bytearray(contents)))
+            loaded.predict(np.zeros((1, features), np.float32))
+        return loaded
+
+
+def _check_tree(tree: dict[str, Any], features: int) -> None:
+    left, right, parents, splits = (
+        np.array(tree[key], int)
+        for key in ("left_children", "right_children", "parents", "split_indices")
+    )
+    inner = np.flatnonzero(left != -1)
+    children = np.r_[left[inner], right[inner]]
+    if not (
+        ((children > 0) & (children < len(left))).all()
+        and (parents[children] == np.r_[inner, inner]).all()
+        and np.isin(splits[inner], range(features)).all()
+    ):
+        raise ValueError("a tree points at a node or a feature that does not exist")
 
 
 class Estimated:
@@ -146,11 +263,13 @@ class Estimated:
     def load(cls, folder: Path, name: str) -> "Estimated":
         import skops.io
 
-        types = skops.io.get_untrusted_types(file=folder / cls.FILE)
-        for found in types:
-            if found.partition(".")[0] not in (*_TRUSTED_PACKAGES, re.split("[.:]", name)[0]):
-                raise DataError(f"{folder / cls.FILE} holds a {found}, which is no part of {name}")
-        return cls(skops.io.load(folder / cls.FILE, trusted=types))
+        file = folder / cls.FILE
+        with reading(file):
+            types = skops.io.get_untrusted_types(file=file)
+            for found in types:
+                if found.partition(".")[0] not in (*_TRUSTED_PACKAGES, re.split("[.:]", name)[0]):
+                    raise DataError(f"{file} holds a {found}, which is no part of {name}")
+            return cls(skops.io.load(file, trusted=types))
 
 
 def _construct(name: str, params: dict[str, Any]) -> Any:

@@ -1,0 +1,94 @@
+"""Ridge regression from cross products, which give every penalty and subset of features cheaply."""
+
+from collections.abc import Iterator, Sequence
+
+import numpy as np
+
+from quantsel.trading.model.validation import Fold
+
+_ROWS_AT_ONCE = 8192
+_BASELINE_PENALTY = 1e-4  # only so that terms that copy each other have a solution
+_LEAST_DEVIATION = 0.05  # a feature that the baseline all but explains is not blown up
+
+
+class Ridge:
+    """Regressions of a target on a baseline's terms, and of what those leave on features.
+
+    `products` are the mean cross products of the columns (terms, features, target).
+    """
+
+    def __init__(self, products: np.ndarray, terms: int) -> None:
+        own = products[:terms, :terms] + _BASELINE_PENALTY * np.diag(np.arange(terms) > 0)
+        explained = np.linalg.solve(own, products[:terms, terms:])
+        self.baseline, self._explained = explained[:, -1], explained[:, :-1]
+        rest = products[terms:, terms:] - products[terms:, :terms] @ explained
+        self._deviation = np.sqrt(rest.diagonal()[:-1].clip(0)) + _LEAST_DEVIATION
+        self._gram = rest[:-1, :-1] / np.outer(self._deviation, self._deviation)
+        self._covariance = rest[:-1, -1] / self._deviation
+
+    def solve(self, features: Sequence[int], penalty: float) -> np.ndarray:
+        """The coefficients of (terms, all features) that give what these add to the baseline."""
+        chosen = np.array(features, int)
+        gram = self._gram[np.ix_(chosen, chosen)] + penalty * np.eye(len(chosen))
+        slopes = np.zeros(len(self._covariance))
+        slopes[chosen] = np.linalg.solve(gram, self._covariance[chosen]) / self._deviation[chosen]
+        return np.r_[-self._explained @ slopes, slopes]
+
+    def order(self, first: Sequence[int], count: int, penalty: float) -> list[int]:
+        """Forward selection: after `first`, each feature is the one that adds most to the fit."""
+        variance, covariance = self._gram.diagonal() + penalty, self._covariance.copy()
+        factor = np.zeros((count, len(variance)))  # rows of the Cholesky factor
+        order: list[int] = []
+        for step in range(count):
+            gains = covariance**2 / variance.clip(penalty)
+            gains[order] = -1
+            best = first[step] if step < len(first) else int(gains.argmax())
+            order.append(best)
+            deviation = np.sqrt(max(variance[best], penalty))
+            factor[step] = (self._gram[best] - factor[:step, best] @ factor[:step]) / deviation
+            covariance -= factor[step] * (covariance[best] / deviation)
+            variance -= factor[step] ** 2
+        return order
+
+
+class Design:
+    """The columns of a regression. Features are read a few rows at a time, and never copied."""
+
+    def __init__(self, terms: np.ndarray, features: np.ndarray, unit: float) -> None:
+        self.terms, self.features, self.unit = terms, features, unit
+
+    def ridges(self, folds: list[Fold], target: np.ndarray, weight: np.ndarray) -> list[Ridge]:
+        """A regression for each fold's past, then one for all rows. Each row is read once."""
+        ridges, seen = [], np.zeros(len(target), bool)
+        total = np.zeros((self.terms.shape[1] + self.features.shape[1] + 1,) * 2)
+        for train in [*(fold.train for fold in folds), weight > 0]:
+            new = np.zeros(len(target), bool)
+            new[: len(train)] = train & ~seen[: len(train)]
+            seen |= new
+            root = np.sqrt(weight * new).astype(np.float32)
+            for rows in _chunks(slice(0, len(train))):
+                if root[rows].any():
+                    block = self._block(rows, target[rows])
+                    block *= root[rows, None]
+                    total += block.T @ block
+            ridges.append(Ridge(total / total[0, 0], self.terms.shape[1]))
+        return ridges
+
+    def times(self, coefficients: np.ndarray, rows: slice) -> np.ndarray:
+        """These rows multiplied by a vector or a matrix of coefficients."""
+        narrow = coefficients.astype(np.float32)
+        return np.concatenate([self._block(part) @ narrow for part in _chunks(rows)])
+
+    def _block(self, rows: slice, *more: np.ndarray) -> np.ndarray:
+        terms, features = self.terms[rows], self.features[rows]
+        first, stop = terms.shape[1], terms.shape[1] + features.shape[1]
+        block = np.empty((len(terms), stop + len(more)), np.float32, "F")
+        block[:, :first] = terms
+        np.multiply(features, np.float32(1 / self.unit), out=block[:, first:stop])
+        block[:, stop:] = np.transpose(more)
+        return block
+
+
+def _chunks(rows: slice) -> Iterator[slice]:
+    for first in range(rows.start, rows.stop, _ROWS_AT_ONCE):
+        yield slice(first, min(first + _ROWS_AT_ONCE, rows.stop))

@@ -1,0 +1,163 @@
+"""A training period made ready to learn from, once for every model that is fitted to it."""
+
+from dataclasses import replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from quantsel.errors import DataError
+from quantsel.labels import Kind
+from quantsel.panel import LONE_SYMBOL, Panel, times_of
+from quantsel.trading.calendar import LEAST_EVIDENCE, bars_per_year
+from quantsel.trading.model import scaling
+from quantsel.trading.model.forecaster import Forecaster, baseline_terms, rows_by_symbol
+from quantsel.trading.model.ridge import Design, Ridge
+from quantsel.trading.model.validation import MIN_ROWS, Judge, expanding_folds
+
+# Among fewer symbols than this, a rank keeps too little of a value.
+FEWEST_TO_RANK = 10
+
+
+class Sample:
+    """Features and labels on rows that are in order of time. `fit_model` describes the arguments.
+
+    Attributes
+    ----------
+    outcome, target
+        The standardised label, and what is learnt: the same, or its rank within each date.
+    weight
+        Each row's weight, which is 0 if it lacks a label or every feature.
+    blank
+        A model that has learnt nothing, but knows the label's units.
+    tested
+        The rows that the folds forecast, which `judge` scores.
+    """
+
+    def __init__(
+        self,
+        X: pd.DataFrame,
+        y: pd.Series,
+        kind: Kind,
+        *,
+        horizon: int,
+        ends: pd.Series | None = None,
+        sample_weight: pd.Series | None = None,
+        prices: Panel | None = None,
+        per_year: float | None = None,
+        folds: int = 4,
+    ) -> None:
+        self.X, self.kind, self.prices = X, kind, prices
+        labels = next(scaling.columns(y.to_frame("label"), float))
+        self.terms = np.empty((len(X), 0), np.float32)
+        if prices is not None and kind.has_baseline:
+            self.terms = baseline_terms(kind, prices, horizon, X.index)
+        self.unknown = scaling.blank_rows(X) | np.isnan(self.terms).any(axis=1)
+        usable = ~np.isnan(labels) & ~self.unknown
+        if usable.sum() < MIN_ROWS:
+            raise DataError(
+                f"too few rows to fit a model: {usable.sum()} have a label and features, "
+                f"and it takes {MIN_ROWS}"
+            )
+        self.weighted = sample_weight is not None
+        self.weight = _weights(sample_weight, X.index, usable)
+        usable = self.weight > 0
+
+        values = kind.transform(labels[usable])
+        center = np.average(values, weights=self.weight[usable])
+        self.constant = values.min() == values.max()
+        spread = 1.0 if self.constant else values.std()
+        self.outcome = np.zeros(len(X))
+        self.outcome[usable] = 0 if self.constant else (values - center) / spread
+
+        starts, times = pd.factorize(times_of(X.index))
+        ranked = kind.relative and np.median(np.bincount(starts)[starts[usable]]) >= FEWEST_TO_RANK
+        self.target = self.outcome
+        if ranked:
+            ranks = scaling.date_ranks(pd.DataFrame(np.where(usable, labels, np.nan), X.index))
+            self.target = ranks[:, 0] / scaling.RANK_DEVIATION
+        self.blank = Forecaster(
+            kind=kind.name, horizon=horizon, center=center, spread=spread, ranked=bool(ranked)
+        )
+        if kind.forecast == "volatility":
+            counts = {LONE_SYMBOL: per_year} if per_year else _calendars(X.index, prices)
+            self.blank = replace(self.blank, volatility=(center, spread), per_year=counts)
+
+        last = starts + horizon + 1
+        if ends is not None:
+            known = pd.Index(ends if ends.index.equals(X.index) else ends.reindex(X.index))
+            last = np.where(known.isna(), len(times), times.searchsorted(known.fillna(times[0])))
+        self.folds = expanding_folds(starts, last, usable, folds)
+        self.tested = slice(self.folds[0].test.start if self.folds else len(X), len(X))
+        self.judge = Judge(starts[self.tested], last[self.tested], self.weight[self.tested])
+        self.overlap = float(np.median((last - starts)[usable]))
+
+    @cached_property
+    def knots(self) -> list[scaling.Knots]:
+        return [scaling.normal_knots(values) for values in scaling.columns(self.X)]
+
+    @cached_property
+    def design(self) -> Design:
+        """A constant and the baseline's terms, centred, beside the features on one scale."""
+        terms = np.ones((len(self.X), 1 + self.terms.shape[1]), np.float32, "F")
+        terms[:, 1:] = np.nan_to_num(self.terms - self.term_means)
+        if self.blank.ranked:
+            return Design(terms, scaling.date_ranks(self.X), scaling.RANK_DEVIATION)
+        scores = np.empty(self.X.shape, np.float32, "F")
+        for position, values in enumerate(scaling.columns(self.X)):
+            scores[:, position] = scaling.normal_scores(values, self.knots[position])
+        return Design(terms, scores, 1.0)
+
+    @cached_property
+    def term_means(self) -> np.ndarray:
+        return self.terms[self.weight > 0].mean(axis=0, dtype=float)
+
+    @cached_property
+    def ridges(self) -> list[Ridge]:
+        """The regression of each fold's past, and last that of the whole period."""
+        return self.design.ridges(self.folds, self.target, self.weight)
+
+    def out_of_fold(self, coefficients: list[np.ndarray]) -> np.ndarray:
+        """The tested rows, each multiplied by the coefficients of its own fold."""
+        parts = [
+            self.design.times(own, fold.test)
+            for fold, own in zip(self.folds, coefficients, strict=False)
+        ]
+        return np.concatenate(parts) if parts else np.empty((0, *coefficients[0].shape[1:]))
+
+    def baseline(self, fold: int, rows: slice) -> np.ndarray:
+        """These rows' baseline, fitted on a fold's past, or with -1 on the whole period."""
+        return self.design.terms[rows] @ self.ridges[fold].baseline
+
+    @cached_property
+    def tested_baseline(self) -> np.ndarray:
+        parts = [self.baseline(number, fold.test) for number, fold in enumerate(self.folds)]
+        return np.concatenate([np.empty(0), *parts])
+
+    def inputs(self, rows: np.ndarray | slice, features: list[int]) -> np.ndarray:
+        """What a learner sees: the features as they are, or their ranks within dates."""
+        if self.blank.ranked:
+            return np.column_stack([self.design.features[rows, at] for at in features])
+        return scaling.numbers(self.X.iloc[:, features].iloc[rows])
+
+
+def _weights(given: pd.Series | None, index: pd.Index, usable: np.ndarray) -> np.ndarray:
+    if given is None:
+        return usable.astype(float)
+    weight = np.where(usable, pd.Series(given, index).to_numpy(float), 0)
+    if not (np.isfinite(weight).all() and weight.min() >= 0 and weight.any()):
+        raise DataError("sample weights must be given for every row, and none be negative")
+    return weight / weight[usable].mean()
+
+
+def _calendars(index: pd.Index, prices: Panel | None) -> dict[str, float]:
+    """The bars in a year of each symbol that has shown its calendar, or else of them all."""
+    # A short window may never meet a weekend, so the prices before it count too.
+    rows = index if prices is None else prices.index
+    times, since, counts = times_of(rows), times_of(index)[0], {}
+    for symbol, own in rows_by_symbol(rows).items():
+        if (own := times[own])[-1] - max(own[0], since) >= LEAST_EVIDENCE:
+            counts[symbol] = bars_per_year(own, since)
+    if len(counts) == 1:  # a lone entry would stand for every symbol
+        counts.setdefault(LONE_SYMBOL, *counts.values())
+    return counts or {LONE_SYMBOL: bars_per_year(rows, since)}

@@ -1,0 +1,106 @@
+"""Judge forecasts on purged folds: which to prefer, and how far to believe it."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+MIN_ROWS = 20
+FIRST_FOLD_SHARE = 0.4
+MOST_BATCHES = 40
+LABELS_IN_A_BATCH = 4  # a batch spans several labels' lengths, so that neighbours hardly overlap
+# A penalised fit can be too timid as well as too bold, so a slope may exceed one.
+_SLOPES = np.linspace(0, 3, 601)
+
+
+class Fold(NamedTuple):
+    """Rows to forecast, and which of the rows before them may be learnt from."""
+
+    test: slice
+    train: np.ndarray
+
+
+def expanding_folds(
+    starts: np.ndarray, ends: np.ndarray, usable: np.ndarray, count: int
+) -> list[Fold]:
+    """Tile the later part of the usable rows with folds. One with too short a past is left out.
+
+    `starts` and `ends` say where in the calendar each row lies and its label becomes known.
+    """
+    times = np.unique(starts[usable])
+    shares = np.linspace(FIRST_FOLD_SHARE, 1, count, endpoint=False)
+    cuts = np.unique(times[(shares * len(times)).round(6).astype(int)])
+    edges = [*starts.searchsorted(cuts), len(starts)]
+    folds = [
+        Fold(slice(first, stop), usable[:first] & (ends[:first] < cut))
+        for cut, first, stop in zip(cuts, edges, edges[1:], strict=False)
+    ]
+    return [fold for fold in folds if fold.train.sum() >= MIN_ROWS]
+
+
+def batch_edges(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
+    """The first row of each of a few stretches of time whose errors are nearly independent.
+
+    This is the method of batch means. It allows for overlapping labels and for symbols that
+    move together.
+    """
+    times = np.unique(starts)
+    lengths = times.searchsorted(ends, "right") - times.searchsorted(starts)
+    count = int(np.clip(len(times) // (LABELS_IN_A_BATCH * lengths.mean()), 2, MOST_BATCHES))
+    return np.unique(starts.searchsorted(times[np.arange(count) * len(times) // count]))
+
+
+def ratio_and_error(above: np.ndarray, below: np.ndarray) -> tuple[float, float]:
+    """The ratio of two sums over batches, and its standard error."""
+    if not below.sum() > 0:
+        return np.nan, np.nan
+    ratio, count = above.sum() / below.sum(), len(above)
+    if count < 2:
+        return ratio, np.nan
+    return ratio, np.sqrt(count) * np.std(above - ratio * below, ddof=1) / below.sum()
+
+
+class Judge:
+    """Scores forecasts of rows that they did not learn from, given each row's weight."""
+
+    def __init__(self, starts: np.ndarray, ends: np.ndarray, weight: np.ndarray) -> None:
+        self.weight, self.rows = weight, np.flatnonzero(weight)
+        self.edges = (
+            batch_edges(starts[self.rows], ends[self.rows]) if len(self.rows) else self.rows
+        )
+
+    def sums(self, values: np.ndarray) -> np.ndarray:
+        """The weighted sum of `values` in each batch."""
+        if not len(self.rows):
+            return np.zeros(0)
+        return np.add.reduceat((values * self.weight)[self.rows], self.edges)
+
+    def slope(self, forecast: np.ndarray, outcome: np.ndarray) -> tuple[float, float]:
+        """The regression of outcomes on forecasts, through the origin, and its standard error."""
+        return ratio_and_error(self.sums(forecast * outcome), self.sums(forecast**2))
+
+    def shrinkage(self, forecast: np.ndarray, outcome: np.ndarray) -> float:
+        """The number by which to multiply such forecasts: the slope's posterior mean.
+
+        Beforehand, the forecast is as likely to be worthless as to have some positive slope. So
+        the result is never quite zero, and forecasts that earn no trust still rank.
+        """
+        slope, error = self.slope(forecast, outcome)
+        if np.isnan(error):
+            return float(_SLOPES[1])
+        freedom = len(self.edges) - 1
+        t = (_SLOPES - slope) / max(error, _SLOPES[1])
+        log_likelihood = -(freedom + 1) / 2 * np.log1p(t**2 / freedom)
+        posterior = np.exp(log_likelihood - log_likelihood.max())
+        posterior[0] *= len(_SLOPES)
+        return float(max(posterior @ _SLOPES / posterior.sum(), _SLOPES[1]))
+
+    def simplest(self, forecasts: np.ndarray, outcome: np.ndarray) -> int:
+        """The first column that correlates with the outcome within a standard error of the best."""
+        gains = np.array(
+            [self.sums(f * outcome) / (self.sums(f**2).sum() ** 0.5 or 1) for f in forecasts.T]
+        )
+        if gains.shape[1] < 2:
+            return 0
+        behind = gains[gains.sum(axis=1).argmax()] - gains
+        errors = np.sqrt(behind.shape[1]) * behind.std(axis=1, ddof=1)
+        return int(np.argmax(behind.sum(axis=1) <= errors))
