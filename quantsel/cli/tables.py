@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -105,6 +106,11 @@ def select(
     table: Annotated[Path, Argument(help="A CSV, Parquet or Excel table of features and a label.")],
     target: Annotated[str, Option("--target", "-t", help="The label's column.")],
     drop: Annotated[list[str] | None, Option("--drop", help="A column to leave out.")] = None,
+    given: Annotated[
+        list[str] | None,
+        Option("--given", help="A column that you have already: screen for what adds to it."),
+    ] = None,
+    core: Annotated[bool, Option("--core", help="Select only the core.")] = False,
     horizon: Annotated[
         int | None, Option(help="How many rows each label looks ahead, if you know.", min=1)
     ] = None,
@@ -129,12 +135,16 @@ def select(
         from quantsel.pipeline.screening import screen_table
 
         check_target(out, overwrite)
-        screen = screen_table(table, target, drop or (), overrides or (), horizon, seed)
+        changes = [f"given={json.dumps(given, ensure_ascii=False)}"] if given else []
+        changes += ["core_only=true"] * core + (overrides or [])
+        screen = screen_table(table, target, drop or (), changes, horizon, seed)
         screen.save(out, overwrite)
     if as_json:
         display.show_json(screen.summary() | {"folder": str(out)})
         return
     display.show_screen(screen.decisions)
+    if chosen := screen.summary()["core"]:
+        display.say(f"Core, each adding to those before: {', '.join(map(str, chosen))}.")
     display.show_notes(screen.notes)
     display.say(f"Report: {out / 'report.html'}")
 
@@ -143,8 +153,6 @@ def _config_of(
     source: Path, plugins: Sequence[str] | None, overrides: Sequence[str] | None
 ) -> Config:
     """The config that `source` is, or the default one for the prices that it is."""
-    import json
-
     from quantsel.config import load_config
 
     changes = [f"features.plugins={json.dumps(plugins, ensure_ascii=False)}"] if plugins else []

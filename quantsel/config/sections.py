@@ -189,7 +189,11 @@ class Selection(Options):
     error_rate: Literal["familywise", "fdr"] = "familywise"
     """"familywise", or "fdr" to bound the expected share of false ones among those confirmed."""
     n_trials: int | None = None
-    """Trials, each with new shadows: by default 10, or 20 for "zones"."""
+    """Trials, each with new shadows: by default 5, or 20 for "zones"."""
+    given: Sequence[str | int] = ()
+    """Features that you already have. They stay, and the rest are screened for what they add."""
+    core_only: bool = False
+    """Keep only the core: the few confirmed features that each add to those before."""
     always_keep: Sequence[str | int] = ()
     """Features to keep whatever the evidence. They are still tested."""
     keep_tentative: bool = False

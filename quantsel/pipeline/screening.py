@@ -69,6 +69,7 @@ class Screen:
             "format_version": FORMAT_VERSION,
             "kind": "screen",
             "selected": list(table.index[table["selected"]]),
+            "core": list(table.index[table["core"]]),
             **{
                 status: list(table.index[table["status"] == status])
                 for status in ("confirmed", "tentative", "rejected")

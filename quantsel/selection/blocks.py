@@ -16,9 +16,8 @@ from quantsel.selection.timeline import Timeline
 
 MIN_BLOCKS, MAX_BLOCKS = 40, 128
 BLOCK_CELLS = 400_000  # blocks times features: a very wide table gets longer blocks
-INTERLEAVED_ROWS = 1 << 15  # few enough to stay in the cache
-# Versions of the labels: as fitted, as tested, one bar earlier, and from far-off times.
-FITTED, TRUE, PREVIOUS, FAR, VERSIONS = 0, 1, 2, 3, 24
+# Versions of the labels: the true ones, those one bar earlier, and those from far-off times.
+TRUE, PREVIOUS, FAR, VERSIONS = 0, 1, 2, 24
 
 
 class Blocks(NamedTuple):
@@ -36,7 +35,6 @@ def single_block(target: Target) -> Blocks:
 def make_blocks(
     timeline: Timeline,
     target: Target,
-    tested: np.ndarray,
     horizon: int,
     folds: int,
     width: int,
@@ -47,20 +45,16 @@ def make_blocks(
     wanted = min(MAX_BLOCKS, times // (2 * horizon), BLOCK_CELLS // width)
     count = min(times, max(MIN_BLOCKS, folds, wanted))
     starts = np.searchsorted(timeline.time, np.arange(count + 1) * times // count)
-    weighted = (tested * target.weights).astype(np.float32)
+    weighted = (target.outputs * target.weights).astype(np.float32)
     # Steps of the golden ratio spread evenly, yet never fall in step with a daily or yearly cycle.
     shares = 0.1 + 0.8 * (np.arange(FAR, VERSIONS) * (5**0.5 - 1) / 2 % 1)
-    offsets = [-1, *(times * shares).astype(int)]
+    offsets = [0, -1, *(times * shares).astype(int)]
     labels = np.empty((*weighted.shape, VERSIONS), np.float32)
 
-    def interleave(start: int) -> None:
-        part = slice(start, min(start + INTERLEAVED_ROWS, len(timeline.rows)))
-        rows = np.arange(part.start, part.stop)
-        moved = [weighted.take(timeline.shifted(offset, rows), axis=1) for offset in offsets]
-        fitted = target.outputs[:, part] * target.weights[part]
-        np.stack([fitted, weighted[:, part], *moved], axis=2, out=labels[:, part])
+    def fill(version: int) -> None:
+        labels[..., version] = weighted.take(timeline.shifted(offsets[version]), axis=1)
 
-    list(pool.map(interleave, range(0, len(timeline.rows), INTERLEAVED_ROWS)))
+    list(pool.map(fill, range(VERSIONS)))
     between = autocorrelation(np.add.reduceat(weighted, starts[:-1], axis=1), count // 5 + 1)
     reach = max(fading_lag(between, 1 / np.sqrt(count)), -(-horizon * count // times))
     return Blocks(starts, labels, reach)

@@ -4,18 +4,18 @@ import numpy as np
 from scipy.cluster.hierarchy import fcluster, leaves_list, linkage
 from scipy.spatial.distance import squareform
 
-from quantsel.selection.table import MISSING, Table, spread_sample
+from quantsel.selection.sampling import even_sample
+from quantsel.selection.table import Table
 
 SAMPLE_ROWS = 2000
 
 
 def rank_correlation(table: Table, columns: np.ndarray) -> np.ndarray:
     """Spearman's correlation on binned values, with missing ones at the middle rank."""
-    rows = spread_sample(len(table.rows), SAMPLE_ROWS, np.random.default_rng(0))
-    counts = table.counts[columns].astype(np.float32)
-    counts[:, MISSING] = 0
-    ranks = counts.cumsum(axis=1) - (counts + counts.sum(axis=1, keepdims=True)) / 2
-    ranks[:, MISSING] = 0
+    rows, ranks = (
+        even_sample(len(table.rows), SAMPLE_ROWS),
+        table.levels[columns].astype(np.float32),
+    )
     codes = np.array([table.codes[column].take(rows) for column in columns])
     values = np.take_along_axis(ranks, codes, axis=1)
     values -= values.mean(axis=1, keepdims=True)

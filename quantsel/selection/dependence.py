@@ -1,55 +1,36 @@
 """How far the rows of a table fall short of being independent observations."""
 
 from concurrent.futures import Executor
-from typing import NamedTuple
 
 import numpy as np
 from scipy import fft
 
 from quantsel.selection.compiled import kernel
-from quantsel.selection.table import MISSING, Table, column_chunks, spread_sample
+from quantsel.selection.sampling import column_chunks, even_sample
+from quantsel.selection.table import MISSING, Table
+from quantsel.selection.target import Target
 from quantsel.selection.timeline import Timeline
 
 FADED = 0.05
 AUTOCORRELATION_ROWS = 1 << 16
-PERSISTENCE_ROWS = 1000
 SLOWNESS_ROWS = 1 << 15
 STRETCHES = 10
 REGIMES = 120
 MAX_REGIME_SHARE = 0.9
 
 
-class Dependence(NamedTuple):
-    horizon: int  # the number of bars for which a label stays correlated
-    together: float  # rows for each observation, because symbols move together
-    overlap: float  # the same, because labels overlap in time
-    persistence: np.ndarray  # the share of that overlap for which each feature keeps its side
-
-    @property
-    def inflation(self) -> np.ndarray:
-        """Rows for each observation of a feature together with the label."""
-        return self.together * (1 + (self.overlap - 1) * self.persistence)
-
-
-def measure_dependence(timeline: Timeline, outputs: np.ndarray, table: Table) -> Dependence:
-    correlation = label_memory(timeline, outputs)
-    horizon = len(correlation)
-    by_time = sum((np.bincount(timeline.time, y) ** 2).sum() for y in outputs)
-    together = max(1.0, float(by_time / (outputs**2).sum()))
-
-    persistence = np.ones(len(table.codes))
-    if horizon > 1:
-        now = spread_sample(len(timeline.time), PERSISTENCE_ROWS, np.random.default_rng(0))
-        distance = np.average(np.arange(1, horizon), weights=correlation[1:])
-        later = timeline.shifted(round(distance), now)
-        sides = [table.codes.take(rows, axis=1) > table.medians[:, None] for rows in (now, later)]
-        persistence = (2 * (sides[0] == sides[1]).mean(axis=1) - 1).clip(0)
-    return Dependence(horizon, together, float(2 * correlation.sum() - 1), persistence)
+def rows_per_observation(timeline: Timeline, target: Target, correlation: np.ndarray) -> float:
+    """Kish's design effect, from symbols that move together, overlap, and uneven weights."""
+    weighted = target.outputs * target.weights
+    by_time = sum((np.bincount(timeline.time, y) ** 2).sum() for y in weighted)
+    return float(
+        max(by_time, (weighted**2).sum()) / len(timeline.rows) * (2 * correlation.sum() - 1)
+    )
 
 
 def label_memory(timeline: Timeline, outputs: np.ndarray) -> np.ndarray:
     """The labels' autocorrelation within symbols, from lag 0 until it has faded."""
-    by_symbol = np.argsort(timeline.symbol, kind="stable")[:AUTOCORRELATION_ROWS]
+    by_symbol = timeline.by_symbol[:AUTOCORRELATION_ROWS]
     symbol = timeline.symbol[by_symbol]
     sizes = np.bincount(symbol).clip(1)
     # A symbol's own level never fades, and says nothing of overlap.
@@ -58,7 +39,7 @@ def label_memory(timeline: Timeline, outputs: np.ndarray) -> np.ndarray:
     return correlation[: fading_lag(correlation, max(FADED, 2 / np.sqrt(len(symbol))))]
 
 
-def without_regimes(timeline: Timeline, outputs: np.ndarray, span: int, memory: int) -> np.ndarray:
+def without_regimes(timeline: Timeline, target: Target, span: int, memory: int) -> Target:
     """Labels with a long memory, less most of what later labels say about their level.
 
     A decade of volatility is a handful of regimes, too few to prove anything; the many smaller
@@ -66,16 +47,16 @@ def without_regimes(timeline: Timeline, outputs: np.ndarray, span: int, memory: 
     """
     gap = max(span, timeline.n_times // REGIMES, 2)
     if memory <= 2 * gap:
-        return outputs
-    order = np.argsort(timeline.symbol, kind="stable")
+        return target
+    outputs = target.outputs
+    order = timeline.by_symbol
     ends = np.searchsorted(timeline.symbol[order], timeline.symbol[order], side="right")
     running = np.pad(outputs[:, order].cumsum(axis=1, dtype=np.float64), [(0, 0), (1, 0)])
     first, stop = (np.minimum(np.arange(len(order)) + gaps * gap, ends) for gaps in (1, 4))
     level = np.empty(outputs.shape)
     level[:, order] = (running[:, stop] - running[:, first]) / (3 * gap)
     share = np.clip((outputs * level).sum() / (level**2).sum().clip(1e-30), 0, MAX_REGIME_SHARE)
-    swings = outputs - share * (level - level.mean(axis=1, keepdims=True))
-    return swings * np.sqrt((outputs**2).sum() / (swings**2).sum())
+    return target.with_outputs(outputs - share * level)
 
 
 def autocorrelation(series: np.ndarray, lags: int) -> np.ndarray:
@@ -97,7 +78,7 @@ def measure_slowness(timeline: Timeline, table: Table, pool: Executor) -> np.nda
     """
     symbols = timeline.n_symbols
     size = SLOWNESS_ROWS + 10 * symbols * STRETCHES
-    rows = spread_sample(len(timeline.time), size, np.random.default_rng(0))
+    rows = even_sample(len(timeline.time), size)
     cells = timeline.symbol[rows] * STRETCHES + timeline.time[rows] * STRETCHES // timeline.n_times
 
     def measure(columns: slice) -> np.ndarray:

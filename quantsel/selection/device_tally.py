@@ -5,7 +5,7 @@ from typing import Any
 
 import numpy as np
 
-from quantsel.selection.blocks import FITTED, Blocks
+from quantsel.selection.blocks import FAR, TRUE, Blocks
 from quantsel.selection.engines.base import Explainer
 from quantsel.selection.shadows import View
 from quantsel.selection.tally import Reading, Tally
@@ -38,11 +38,11 @@ class DeviceTally(Tally):
             shap = self.xp.asarray(explain(chunk))
             parts = self._sum(shap, chunk.rows, first[inside], (stop - first)[inside])
             sample = shap[:, : len(chunk.columns)].take(self.xp.asarray(sampled[here]), axis=2)
-            gains, squares, absolute, gain_square, totals, sample = map(_to_host, (*parts, sample))
+            gains, squares, absolute, by_label, totals, sample = map(_to_host, (*parts, sample))
         reading.block_gains[inside] += gains
         reading.block_squares[inside] += squares
         reading.sample_shap[here] = sample.transpose(2, 0, 1)
-        by_column = [absolute, squares.sum(axis=0), gains[:, FITTED].sum(axis=0), gain_square]
+        by_column = [absolute, squares.sum(axis=0), gains[:, TRUE].sum(axis=0), *by_label.T]
         reading.sums[:] += np.array(np.broadcast_arrays(*totals, *by_column))
 
     def _sum(self, shap: Any, rows: np.ndarray, first: np.ndarray, sizes: np.ndarray) -> list[Any]:
@@ -57,13 +57,15 @@ class DeviceTally(Tally):
         )  # outputs, blocks, columns, rows
         labels = self._labels.take(table_rows, axis=1) * real[:, :, None]
         weights = self._weights[table_rows][:, :, None]
-        label_squares = labels[..., FITTED, None] ** 2
+        label_squares = labels[..., TRUE, None] ** 2
+        far_squares = (labels[..., FAR:] ** 2).sum(axis=3, keepdims=True)
+        far_squares /= max(1, labels.shape[3] - FAR)
         squared, padded_weights = values * values, weights * real[:, :, None]
         return [
             (values @ labels).sum(axis=0).transpose(0, 2, 1),
             (squared @ padded_weights).sum(axis=(0, 3)),
             (xp.abs(values) @ padded_weights).sum(axis=(0, 1, 3)),
-            (squared @ label_squares).sum(axis=(0, 1, 3)),
+            (squared @ xp.concatenate([label_squares, far_squares], axis=3)).sum(axis=(0, 1)),
             xp.stack([padded_weights.sum(), (label_squares / weights).sum()]),
         ]
 

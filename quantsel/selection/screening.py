@@ -1,6 +1,8 @@
-"""One screen from start to end: check the input, bin it, and run a rule on an engine."""
+"""One screen from start to end: prepare the table, run a rule on an engine, choose the core."""
 
 from collections.abc import Sequence
+from concurrent.futures import Executor
+from dataclasses import replace
 from numbers import Integral
 from typing import Any
 
@@ -9,26 +11,31 @@ import pandas as pd
 from sklearn.base import is_classifier, is_regressor
 
 from quantsel.errors import ConfigError, unknown
+from quantsel.selection.conditioning import Conditioning
 from quantsel.selection.copies import merge_copies
-from quantsel.selection.device_tally import DeviceTally
-from quantsel.selection.engines.choice import Choice, array_library, build_engine
+from quantsel.selection.core import Core, find_core
+from quantsel.selection.engines.choice import Choice
 from quantsel.selection.findings import Findings, collect_findings
-from quantsel.selection.inputs import usable_rows
+from quantsel.selection.inputs import numeric_columns, usable_rows
 from quantsel.selection.ordering import read_timeline, split_index
+from quantsel.selection.panels import adjust_labels
 from quantsel.selection.resources import explained_memory_errors, thread_count, thread_pool
-from quantsel.selection.rules.base import Problem, Rule
+from quantsel.selection.rules.base import CONFIRMED, Outcome, Problem, Rule
 from quantsel.selection.rules.classic import ClassicRule
 from quantsel.selection.rules.holdout import HoldoutRule
 from quantsel.selection.rules.zones import ZonesRule
 from quantsel.selection.settings import Settings
-from quantsel.selection.table import bin_table
-from quantsel.selection.tally import Tally
-from quantsel.selection.target import Task, encode_target
+from quantsel.selection.spreads import Spreads, find_spreads
+from quantsel.selection.table import Table, bin_table
+from quantsel.selection.target import Target, Task, encode_target
 from quantsel.selection.timeline import Timeline
 from quantsel.selection.trials import run_trials
 
 RULES: dict[str, type[Rule]] = {"holdout": HoldoutRule, "zones": ZonesRule, "classic": ClassicRule}
 MIN_ROWS = 10
+# A second round is given the first few of the core if they explain this share of the variance.
+# Any less would raise no z score by more than 5%.
+MASKING_SHARE, MOST_MASKING = 0.1, 5
 
 
 def screen(
@@ -40,8 +47,10 @@ def screen(
     seed: int,
     choice: Choice,
 ) -> Findings:
-    engine_name, device = choice
-    always_keep = _flag_columns(frame.columns, settings.always_keep)
+    always_keep = _flag_columns(frame.columns, settings.always_keep, "always_keep")
+    given = np.flatnonzero(_flag_columns(frame.columns, settings.given, "given"))
+    if len(given) == frame.shape[1]:
+        raise ConfigError("every column of X is given, which leaves none to screen")
     rows = usable_rows(labels, weights, MIN_ROWS)
     holdout = settings.method == "holdout"
     # Rows at different times are different observations, however alike.
@@ -50,38 +59,78 @@ def screen(
     rng = np.random.default_rng([seed, 2])
     timeline = read_timeline(frame, rows, labels, settings.ordered, rng, strict=holdout)
     target = encode_target(labels[timeline.rows], weights[timeline.rows], _task(settings), holdout)
-    threads = thread_count(settings.n_jobs, engine_name, device)
     splits = _own_splits(settings.cv, frame, labels, groups, timeline) if holdout else None
-    with explained_memory_errors(device), thread_pool(threads) as pool:
-        table = bin_table(frame, timeline.rows, pool)
-        columns = np.flatnonzero(table.faults == "")
-        if not len(columns):  # all will be rejected, each with its reason, but a forest needs one
-            columns = np.arange(1)
-        rule = RULES[settings.method](
-            Problem(settings, table, target, timeline, columns, splits, seed, pool)
-        )
-        engine = build_engine(choice, table, target, rule.spec, settings, pool)
-        if device == "cuda":
-            tally: Tally = DeviceTally(target, rule.blocks, rule.width, array_library(device))
-        else:
-            tally = Tally(target, rule.blocks, rule.width)
-        run_trials(rule, engine, tally)
-        return collect_findings(rule, rule.outcome(engine.stiff), tally, always_keep)
+
+    threads = thread_count(settings.n_jobs, *choice)
+    with explained_memory_errors(choice.device), thread_pool(threads) as pool:
+        table, unexplained, problem = _prepare(frame, target, timeline, given, settings, pool)
+        first = RULES[settings.method](replace(problem, splits=splits, seed=seed))
+        rounds = [(first, run_trials(first, choice))]
+        outcome = first.outcome()
+        core = _core(table, unexplained, outcome, [first])
+        masking = core.members[:MOST_MASKING]
+        if holdout and MASKING_SHARE < core.adds[:MOST_MASKING].sum() < 1 - 1e-4:
+            again = _given(replace(first.problem, table=table), np.union1d(given, masking))
+            if np.isin(again.columns, np.flatnonzero(outcome.decisions[-1] != CONFIRMED)).any():
+                second = HoldoutRule(again)
+                rounds.append((second, run_trials(second, choice)))
+                before, outcome = outcome.decisions[-1], second.outcome([first])
+                if ((before == CONFIRMED) != (outcome.decisions[-1] == CONFIRMED)).any():
+                    core = _core(table, unexplained, outcome, [first, second])
+        return collect_findings(frame.columns, table, target, rounds, outcome, core, always_keep)
 
 
-def _flag_columns(names: pd.Index, wanted: Sequence[str | int] | None) -> np.ndarray:
+def _prepare(
+    frame: pd.DataFrame,
+    target: Target,
+    timeline: Timeline,
+    given: np.ndarray,
+    settings: Settings,
+    pool: Executor,
+) -> tuple[Table, Target, Problem]:
+    """The binned table, what the given columns leave of the label, and the first round."""
+    holdout, rows = settings.method == "holdout", timeline.rows
+    frame, categorical = numeric_columns(frame)
+    conditioning = None
+    if len(given):
+        conditioning = Conditioning(frame, rows, given, categorical, target.weights)
+        target = conditioning.label(target)
+    spreads = Spreads()
+    if holdout:
+        target = adjust_labels(timeline, target)
+        spreads = find_spreads(frame, rows, np.flatnonzero(~categorical), given, target.outputs)
+    table = bin_table(frame, categorical, rows, pool, spreads, given)
+    tested = table if conditioning is None else conditioning.table(table, pool)
+    return table, target, Problem(settings, tested, target, timeline, None, 0, pool)
+
+
+def _given(problem: Problem, given: np.ndarray) -> Problem:
+    table, target = problem.table, problem.target
+    conditioning = Conditioning(table.frame, table.rows, given, table.categorical, target.weights)
+    table, target = conditioning.table(table, problem.pool), conditioning.label(target)
+    return replace(problem, table=table, target=adjust_labels(problem.timeline, target))
+
+
+def _core(table: Table, target: Target, outcome: Outcome, rules: list[Rule]) -> Core:
+    confirmed = np.flatnonzero(outcome.decisions[-1] == CONFIRMED)
+    confirmed = confirmed[np.argsort(-outcome.score[confirmed], kind="stable")]
+    terms, problem = [term for rule in rules for term in rule.terms], rules[0].problem
+    return find_core(table, target, problem.timeline, confirmed, terms, problem.settings.alpha)
+
+
+def _flag_columns(names: pd.Index, wanted: Sequence[str | int] | None, option: str) -> np.ndarray:
     flags = np.zeros(len(names), np.bool_)
     if wanted is None:
         return flags
     for name in [wanted] if isinstance(wanted, str) else wanted:
         if isinstance(name, bool | np.bool_):
-            raise ConfigError("always_keep takes names or positions, not a mask")
+            raise ConfigError(f"{option} takes names or positions, not a mask")
         if name in names:
             flags[names.get_loc(name)] = True
         elif isinstance(name, Integral) and 0 <= name < len(names):
             flags[name] = True
         else:
-            raise ConfigError(f"always_keep: {unknown('feature', name, names)}")
+            raise ConfigError(f"{option}: {unknown('feature', name, names)}")
     return flags
 
 

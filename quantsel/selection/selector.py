@@ -35,7 +35,7 @@ class BorutaShap(SelectorMixin, BaseEstimator):
     error_rate
         "familywise", or "fdr" to bound the expected share of false ones among those confirmed.
     n_trials
-        Trials, each with new shadows: by default 10, or 20 for "zones".
+        Trials, each with new shadows: by default 5, or 20 for "zones".
     horizon
         How many bars a label spans. By default it is estimated from the labels.
     cv
@@ -46,6 +46,11 @@ class BorutaShap(SelectorMixin, BaseEstimator):
     task
         "classification" or "regression". "auto" takes text, two values, or up to ten whole
         numbers as classes.
+    given
+        Columns that you already have. The rest are screened for what they add to these, which
+        are not candidates themselves, and are kept by `transform`.
+    core_only
+        Keep only the core, and not the confirmed features that it stands for.
     always_keep
         Features to keep whatever the evidence. They are still tested.
     keep_tentative
@@ -88,6 +93,8 @@ class BorutaShap(SelectorMixin, BaseEstimator):
     ----------
     confirmed_, tentative_, rejected_
         Feature names by status, in column order.
+    core_
+        A few confirmed features, best first, each of which adds to those before it.
     clusters_
         Lists of near-copies that were not rejected, best first.
     support_, support_weak_, ranking_, n_features_, importance_history_
@@ -109,6 +116,8 @@ class BorutaShap(SelectorMixin, BaseEstimator):
         cv: Any = 5,
         ordered: bool | None = None,
         task: Task = "auto",
+        given: Sequence[str | int] = (),
+        core_only: bool = False,
         always_keep: Sequence[str | int] = (),
         keep_tentative: bool = False,
         one_per_cluster: bool = False,
@@ -136,6 +145,8 @@ class BorutaShap(SelectorMixin, BaseEstimator):
         self.cv = cv
         self.ordered = ordered
         self.task = task
+        self.given = given
+        self.core_only = core_only
         self.always_keep = always_keep
         self.keep_tentative = keep_tentative
         self.one_per_cluster = one_per_cluster
@@ -171,10 +182,9 @@ class BorutaShap(SelectorMixin, BaseEstimator):
         seed = int(check_random_state(self.random_state).randint(2**31))
         choice = choose_engine(settings, *frame.shape)
         with show_progress(bool(self.verbose)):
-            self.evidence_, self._shap, target, self.horizon_ = screen(
+            self.evidence_, self._forest, self.horizon_ = screen(
                 frame, labels, weights, groups, settings, seed, choice
             )
-        self._centre, self._classes = target.centre, target.classes
         self.engine_, self.device_ = choice
         self.n_iter_ = len(self.evidence_.best_shadow)
         self._store_decisions(frame.columns)
@@ -202,19 +212,26 @@ class BorutaShap(SelectorMixin, BaseEstimator):
         return self.evidence_.summary.copy()
 
     def explanation(self) -> Any:
-        """Held-out SHAP values on an even sample of rows, as a `shap.Explanation`."""
-        import shap
+        """The SHAP values of `forest()` on an even sample of rows.
 
+        Returns
+        -------
+        shap.Explanation
+            A row's values and base value add up to the forest's prediction for its `data`.
+        """
         check_is_fitted(self)
-        sample, centre = self.evidence_.sample, self._centre
-        several = len(centre) > 1
-        return shap.Explanation(
-            values=self._shap.transpose(0, 2, 1) if several else self._shap[:, 0],
-            base_values=np.tile(centre, (len(sample), 1) if several else len(sample)),
-            data=sample.to_numpy(np.float64),
-            feature_names=[str(name) for name in sample.columns],
-            output_names=np.asarray(self._classes, str).tolist() if several else None,
-        )
+        return self._forest.explanation([str(name) for name in self._names])
+
+    def forest(self) -> Any:
+        """A random forest of the label on the features that `transform` keeps, or else the best.
+
+        Returns
+        -------
+        xgboost.Booster
+            It takes every column of `X` as numbers, and predicts the label or each class's chance.
+        """
+        check_is_fitted(self)
+        return self._forest.booster
 
     def plot_importance(self, **options: Any) -> Any:
         """A Plotly figure of each feature's score against the shadows, coloured by decision."""
@@ -231,7 +248,7 @@ class BorutaShap(SelectorMixin, BaseEstimator):
     def _repr_mimebundle_(self, **options: Any) -> dict[str, str]:
         if not hasattr(self, "evidence_"):
             return super()._repr_mimebundle_(**options)
-        confirmed, total = len(self.confirmed_), self.n_features_in_
+        confirmed, total = len(self.confirmed_), len(self.evidence_.summary)
         outcome = f"{confirmed} of {total} confirmed" if confirmed else "No feature was confirmed"
         outcome += f", {len(self.tentative_)} tentative."
         best = self.summary().head(max(10, min(confirmed, 40)))
@@ -248,13 +265,15 @@ class BorutaShap(SelectorMixin, BaseEstimator):
         return plots
 
     def _store_decisions(self, names: pd.Index) -> None:
-        summary = self.evidence_.summary
+        self._names, summary = names, self.evidence_.summary
         position = summary.index.get_indexer(names.to_flat_index())
-        status = summary["status"].to_numpy()[position]
+        given = position < 0
+        status = np.where(given, "given", summary["status"].to_numpy()[position])
         self.confirmed_, self.tentative_, self.rejected_ = (
             names[status == which].tolist() for which in ("confirmed", "tentative", "rejected")
         )
-        self.support_ = summary["selected"].to_numpy()[position]
+        self.core_ = summary.index[summary["core"]].tolist()
+        self.support_ = given | summary["selected"].to_numpy()[position]
         self.support_weak_ = status == "tentative"
         self.n_features_ = int(self.support_.sum())
         undecided = len(self.confirmed_) + len(self.tentative_)

@@ -36,6 +36,8 @@ class Settings:
     cv: Any
     ordered: bool | None
     task: Task
+    given: Sequence[str | int]
+    core_only: bool
     always_keep: Sequence[str | int]
     keep_tentative: bool
     one_per_cluster: bool

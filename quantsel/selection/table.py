@@ -7,75 +7,99 @@ from itertools import product
 
 import numpy as np
 import pandas as pd
-from scipy.special import ndtr
+from scipy.special import ndtr, ndtri
 
 from quantsel.selection.compiled import kernel
-from quantsel.selection.inputs import numeric_columns
+from quantsel.selection.sampling import column_chunks, even_sample, read_values
+from quantsel.selection.spreads import Spreads
 
 BINS = 32
 MISSING = BINS - 1
 # Even steps in normal scores give the tails narrow bins, which is where markets keep their effects.
-EDGE_LEVELS = ndtr(np.linspace(-2.4, 2.4, BINS - 2))
+# One edge is the median.
+EDGE_LEVELS = ndtr((np.arange(BINS - 2) - 14) / 6)
 EDGE_SAMPLE = 20_000
 PIECE_ROWS = 50_000
-CHUNK_CELLS = 1 << 20
 
 
 @dataclass(frozen=True)
 class Table:
-    """Features on the usable rows, in time order. Arrays have one row for each feature."""
+    """Features, then their spreads, on the usable rows in time order. Arrays go by column."""
 
     frame: pd.DataFrame  # in the caller's order; if large, the caller's own memory
     rows: np.ndarray
     categorical: np.ndarray
     codes: np.ndarray
     counts: np.ndarray  # rows in each bin
+    spreads: Spreads
+    given: np.ndarray  # the numbers of the columns that are not candidates
+    derived: np.ndarray  # flags the columns whose codes are no longer those of `frame`
+
+    @property
+    def n_features(self) -> int:
+        return len(self.codes) - len(self.spreads.kept)
+
+    @property
+    def owners(self) -> np.ndarray:
+        """The feature that each column belongs to."""
+        return np.array([*range(self.n_features), *(s.columns[0] for s in self.spreads.kept)])
 
     @property
     def faults(self) -> np.ndarray:
-        """Why each feature cannot be used, or an empty string."""
-        constant = np.where(np.count_nonzero(self.counts, axis=1) < 2, "constant", "")
-        return np.where(self.counts[:, MISSING] == len(self.rows), "all values missing", constant)
+        """Why each column cannot be used, or an empty string."""
+        flat = np.where(self.derived, "determined by the given columns", "constant")
+        flat = np.where(np.count_nonzero(self.counts, axis=1) < 2, flat, "")
+        return np.where(self.counts[:, MISSING] == len(self.rows), "all values missing", flat)
 
     @cached_property
-    def medians(self) -> np.ndarray:
-        """Each feature's last bin of the lower half."""
-        below = self.counts[:, :MISSING].cumsum(axis=1)
-        return np.abs(2 * below - below[:, -1:]).argmin(axis=1).astype(np.uint8)
+    def levels(self) -> np.ndarray:
+        """The share of a column's values below the middle of each bin; a half for the missing."""
+        present = self.counts[:, :MISSING]
+        below = (present.cumsum(axis=1) - present / 2) / present.sum(axis=1, keepdims=True).clip(1)
+        return np.pad(np.where(present > 0, below, 0.5), [(0, 0), (0, 1)], constant_values=0.5)
+
+    @cached_property
+    def normal_scores(self) -> np.ndarray:
+        return ndtri(self.levels).astype(np.float32)
 
     def finite_values(self, columns: slice) -> np.ndarray:
-        """Some features as float32, for libraries that refuse infinities."""
-        limit = np.finfo(np.float32).max / 2
-        return _values(self.frame, self.rows, columns).clip(-limit, limit).astype(np.float32)
+        """Some columns as float32, for libraries that refuse infinities."""
+        values, derived = read_values(self.frame, self.rows, columns), self.derived[columns]
+        codes = self.codes[columns][derived]
+        values[derived] = np.where(codes == MISSING, np.nan, codes)
+        return finite(values)
 
 
-def column_chunks(width: int, rows: int) -> list[slice]:
-    """Column ranges small enough to keep memory flat, and numerous enough to share out."""
-    size = max(1, min(CHUNK_CELLS // rows, -(-width // 8)))
-    return [slice(start, start + size) for start in range(0, width, size)]
+def finite(values: np.ndarray) -> np.ndarray:
+    limit = np.finfo(np.float32).max / 2
+    return values.clip(-limit, limit).astype(np.float32)
 
 
-def spread_sample(total: int, size: int, rng: np.random.Generator) -> np.ndarray:
-    """Up to `size` ascending positions, one from each even stretch, at no regular step."""
-    if total <= size:
-        return np.arange(total)
-    bounds = np.arange(size + 1) * total // size
-    return bounds[:-1] + (rng.random(size) * np.diff(bounds)).astype(np.int64)
-
-
-def bin_table(frame: pd.DataFrame, rows: np.ndarray, pool: Executor) -> Table:
-    """Bin the given rows of each column by rank. The labels play no part."""
-    frame, categorical = numeric_columns(frame)
+def bin_table(
+    frame: pd.DataFrame,
+    categorical: np.ndarray,
+    rows: np.ndarray,
+    pool: Executor,
+    spreads: Spreads,
+    given: np.ndarray,
+) -> Table:
+    """Bin the given rows of each column of a numeric table by rank. The labels play no part."""
+    if spreads.kept:
+        gaps = np.empty((len(spreads.kept), len(frame)), np.float32)
+        for gap, spread in zip(gaps, spreads.kept, strict=True):
+            gap[:] = spread.values(frame)
+        frame = pd.concat([frame, pd.DataFrame(gaps.T, frame.index, copy=False)], axis=1)
+        categorical = np.append(categorical, np.zeros(len(gaps), np.bool_))
     width = frame.shape[1]
     codes = np.empty((width, len(rows)), np.uint8)
     edges, counts = np.empty((width, BINS)), np.zeros((width, BINS), np.int64)
-    sample = rows[spread_sample(len(rows), EDGE_SAMPLE, np.random.default_rng(0))]
+    sample = rows[even_sample(len(rows), EDGE_SAMPLE)]
 
     def find_edges(at: slice) -> None:
-        _find_edges(np.sort(_values(frame, sample, at), axis=1), categorical[at], edges[at])
+        _find_edges(np.sort(read_values(frame, sample, at), axis=1), categorical[at], edges[at])
 
     def bin_piece(at: slice, start: int) -> np.ndarray:
-        values = _values(frame, rows[start : start + PIECE_ROWS], at)
+        values = read_values(frame, rows[start : start + PIECE_ROWS], at)
         return _bin(values, edges[at], codes[at], start)
 
     # Pieces span several columns and few rows, which suits both layouts of the caller's memory.
@@ -84,13 +108,16 @@ def bin_table(frame: pd.DataFrame, rows: np.ndarray, pool: Executor) -> Table:
     pieces = list(product(chunks, range(0, len(rows), PIECE_ROWS)))
     for (at, _), seen in zip(pieces, pool.map(bin_piece, *zip(*pieces, strict=True)), strict=True):
         counts[at] += seen
-    return Table(frame, rows, categorical, codes, counts)
+    return Table(frame, rows, categorical, codes, counts, spreads, given, np.zeros(width, np.bool_))
 
 
-def _values(frame: pd.DataFrame, rows: np.ndarray, columns: slice) -> np.ndarray:
-    run = rows[-1] - rows[0] == len(rows) - 1 and (np.diff(rows) == 1).all()
-    part = frame.iloc[rows[0] : rows[-1] + 1, columns] if run else frame.iloc[:, columns].take(rows)
-    return part.to_numpy().T.astype(np.float64, order="C")
+def bin_values(values: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """The codes and counts of numeric columns (given as rows) that are in memory already."""
+    values = values.astype(np.float64)
+    edges, codes = np.empty((len(values), BINS)), np.empty(values.shape, np.uint8)
+    sample = values.take(even_sample(values.shape[1], EDGE_SAMPLE), axis=1)
+    _find_edges(np.sort(sample, axis=1), np.zeros(len(values), np.bool_), edges)
+    return codes, _bin(values, edges, codes, 0)
 
 
 @kernel

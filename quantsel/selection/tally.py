@@ -4,28 +4,28 @@ from typing import NamedTuple
 
 import numpy as np
 
-from quantsel.selection.blocks import FITTED, Blocks, chance_variance
+from quantsel.selection.blocks import FAR, TRUE, Blocks
 from quantsel.selection.compiled import kernel
 from quantsel.selection.engines.base import Explainer
+from quantsel.selection.sampling import even_sample
 from quantsel.selection.shadows import View
-from quantsel.selection.table import spread_sample
 from quantsel.selection.target import Target
 
 TILE_ROWS = 128
 SAMPLE_ROWS = 1000
 SAMPLE_CELLS = 1 << 21
-ROWS, LABEL_SQUARE, ABSOLUTE, SQUARE, GAIN, GAIN_SQUARE = range(6)
+# The sums. The last two are of each row's squared gain, under its label and under far-off ones.
+ROWS, LABEL_SQUARE, ABSOLUTE, SQUARE, GAIN, GAIN_SQUARE, CHANCE_SQUARE, SUMS = range(8)
 
 
 class Reading(NamedTuple):
     """What one forest showed on its held-out rows, for the features and then the shadows."""
 
     columns: np.ndarray
-    sums: np.ndarray  # the six sums above, by column of the view
+    sums: np.ndarray  # the sums above, by column of the view
     blocks: np.ndarray  # the numbers of the blocks that it was tested on
     block_gains: np.ndarray  # those blocks, versions of the labels, columns
     block_squares: np.ndarray  # those blocks, columns
-    chance: np.ndarray  # each column's variance of gain by chance, if there are several blocks
     places: np.ndarray  # where its sampled rows stand in the sample
     sample_shap: np.ndarray  # those rows, outputs, features
 
@@ -53,10 +53,10 @@ class Tally:
         self.target, self.blocks = target, blocks
         outputs, rows = target.outputs.shape
         size = min(SAMPLE_ROWS, max(50, SAMPLE_CELLS // (width * outputs)))
-        self.sample = spread_sample(rows, size, np.random.default_rng(0))
+        self.sample = even_sample(rows, size)
         self._place = np.full(rows, -1, np.int32)
         self._place[self.sample] = np.arange(len(self.sample))
-        self.sums = np.zeros((6, width))
+        self.sums = np.zeros((SUMS, width))
         self._sample_shap = np.zeros((len(self.sample), outputs, width), np.float32)
         self._sample_counts = np.zeros((len(self.sample), 1, width), np.float32)
 
@@ -70,11 +70,10 @@ class Tally:
         sampled = np.flatnonzero(places >= 0)
         reading = Reading(
             test.columns,
-            np.zeros((6, width)),
+            np.zeros((SUMS, width)),
             touched,
             np.zeros((len(touched), blocks.labels.shape[2], width), np.float32),
             np.zeros((len(touched), width), np.float32),
-            np.zeros(width),
             places[sampled],
             np.empty((len(sampled), outputs, len(test.columns)), np.float32),
         )
@@ -82,8 +81,6 @@ class Tally:
         for start in range(0, len(test.rows), size):
             chunk = test.subset(slice(start, start + size))
             self.read_chunk(reading, explain, chunk, cuts - start, sampled - start)
-        if len(blocks.starts) > 2:
-            reading.chance[:] = chance_variance(reading.block_gains, blocks.reach)[0]
         return reading
 
     def read_chunk(
@@ -158,11 +155,13 @@ def _add_tile(
 ) -> None:
     """Every sum is a matrix product, on a tile small enough to stay in the cache."""
     width, versions, size = len(shap), labels.shape[1], len(rows)
-    linear, quadratic = np.empty((size, versions), np.float32), np.empty((2, size), np.float32)
+    linear, quadratic = np.empty((size, versions), np.float32), np.zeros((3, size), np.float32)
     for at, row in enumerate(rows):
         for version in range(versions):
             linear[at, version] = labels[row, version]
-        quadratic[0, at], quadratic[1, at] = weights[row], labels[row, FITTED] ** 2
+        for version in range(FAR, versions):
+            quadratic[2, at] += linear[at, version] ** 2 / (versions - FAR)
+        quadratic[0, at], quadratic[1, at] = weights[row], labels[row, TRUE] ** 2
         reading.sums[LABEL_SQUARE, 0] += quadratic[1, at] / weights[row]
     tiles = np.empty((3, width, size), np.float32)
     for column in range(width):
@@ -173,6 +172,7 @@ def _add_tile(
 
     gains, absolutes = np.dot(linear.T, tiles[0].T), np.dot(tiles[1], quadratic[0])
     squares, gain_squares = np.dot(tiles[2], quadratic[0]), np.dot(tiles[2], quadratic[1])
+    chance_squares = np.dot(tiles[2], quadratic[2])
     for version in range(versions):
         total, part = reading.block_gains[block, version], gains[version]
         for column in range(width):
@@ -181,8 +181,9 @@ def _add_tile(
         reading.block_squares[block, column] += squares[column]
         reading.sums[ABSOLUTE, column] += absolutes[column]
         reading.sums[SQUARE, column] += squares[column]
-        reading.sums[GAIN, column] += gains[FITTED, column]
+        reading.sums[GAIN, column] += gains[TRUE, column]
         reading.sums[GAIN_SQUARE, column] += gain_squares[column]
+        reading.sums[CHANCE_SQUARE, column] += chance_squares[column]
 
 
 @kernel

@@ -1,6 +1,6 @@
 """Labels of any kind, turned into the numbers that forests fit."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -11,6 +11,9 @@ from quantsel.errors import DataError
 Task = Literal["auto", "classification", "regression"]
 MAX_CLASSES = 100
 MAX_INFERRED_CLASSES = 10
+# Labels clipped at each end, over the root of their number. Clipping so few moves a z score by
+# about the same small amount in a table of any length, so what is tested remains the mean.
+CLIPPED = 1 / 8
 
 
 @dataclass(frozen=True)
@@ -24,11 +27,17 @@ class Target:
     centre: np.ndarray
     scale: float
 
+    def with_outputs(self, outputs: np.ndarray) -> "Target":
+        """The target for some part of these outputs, such as a residual."""
+        part, _, share = _standardised(outputs, self.weights)
+        labels = self.labels if self.classes is not None else self.scale * share * part[0]
+        return replace(self, labels=labels, outputs=part, scale=self.scale * share)
 
-def encode_target(labels: np.ndarray, weights: np.ndarray, task: Task, ranked: bool) -> Target:
+
+def encode_target(labels: np.ndarray, weights: np.ndarray, task: Task, tamed: bool) -> Target:
     """Encode labels that hold no missing value.
 
-    Continuous labels may be `ranked`, or else one crash holds nearly all the evidence.
+    Continuous labels may be `tamed` by winsorising, so that no one crash decides everything.
     """
     series = pd.Series(labels).infer_objects()
     numeric = pd.api.types.is_numeric_dtype(series)
@@ -47,7 +56,8 @@ def encode_target(labels: np.ndarray, weights: np.ndarray, task: Task, ranked: b
     classes = None
     if task == "regression":
         labels = series.to_numpy(np.float64)
-        values = (_ranks_in_own_units(labels) if ranked else labels)[None]
+        labels = _winsorised(labels) if tamed else labels
+        values = labels[None]
     elif len(distinct) > MAX_CLASSES:
         raise DataError(f"y has {len(distinct)} classes, and the limit is {MAX_CLASSES}")
     else:
@@ -56,15 +66,18 @@ def encode_target(labels: np.ndarray, weights: np.ndarray, task: Task, ranked: b
         values = labels == np.arange(len(classes))[int(len(classes) == 2) :, None]
 
     weights = weights / weights.mean()
-    centre = (values * weights).mean(axis=1)
-    centred = values - centre[:, None]
-    scale = float(np.sqrt((centred**2 * weights).mean(axis=1).sum()))
-    outputs = (centred / scale).astype(np.float32)
+    outputs, centre, scale = _standardised(values, weights)
     return Target(labels, classes, outputs, weights.astype(np.float32), centre, scale)
 
 
-def _ranks_in_own_units(values: np.ndarray) -> np.ndarray:
-    """Ranks with the labels' median and quartile spread, so that SHAP values keep their units."""
-    ranks = pd.Series(values).rank(pct=True).to_numpy() - 0.5
-    low, median, high = np.quantile(values, [0.25, 0.5, 0.75])
-    return median + ranks * 2 * ((high - low) or values.std())
+def _standardised(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
+    centre = (values * weights).mean(axis=1, dtype=np.float64)
+    centred = values - centre[:, None]
+    scale = float(np.sqrt((centred**2 * weights).mean(axis=1).sum())) or 1.0
+    return (centred / scale).astype(np.float32), centre, scale
+
+
+def _winsorised(values: np.ndarray) -> np.ndarray:
+    count = int(np.ceil(CLIPPED * np.sqrt(len(values))))
+    low, high = np.partition(values, [count, -1 - count])[[count, -1 - count]]
+    return values.clip(low, high) if low < high else values

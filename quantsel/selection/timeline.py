@@ -5,6 +5,8 @@ from functools import cached_property
 
 import numpy as np
 
+from quantsel.selection.compiled import kernel
+
 
 @dataclass(frozen=True)
 class Timeline:
@@ -26,22 +28,24 @@ class Timeline:
     def n_symbols(self) -> int:
         return int(self.symbol.max()) + 1
 
-    def shifted(self, offset: int, rows: np.ndarray) -> np.ndarray:
-        """For some ascending rows, the same symbol's row `offset` times later, wrapping.
+    @cached_property
+    def by_symbol(self) -> np.ndarray:
+        """The rows of one symbol after another, each in time order."""
+        return np.argsort(self.symbol, kind="stable")
+
+    @property
+    def units(self) -> list[np.ndarray]:
+        """Each row's number, in each grouping whose members may differ for good."""
+        return [self.symbol] if self.n_symbols > 1 else []
+
+    def shifted(self, offset: int) -> np.ndarray:
+        """For each row, the same symbol's row `offset` times later, wrapping round the end.
 
         Where the symbol has no row then, another stands in, so the market's common move is kept.
         """
-        time = (rows if self._is_series else self.time[rows]) + offset % self.n_times
-        time[np.searchsorted(time, self.n_times) :] -= self.n_times
-        if self._is_series:
-            return time
-        symbol = self.symbol[rows]
-        wanted = time * self.n_symbols + symbol
-        found = np.searchsorted(self._keys, wanted) % len(self._keys)
-        missing = self._keys[found] != wanted
-        first, stop = self._starts[time[missing]], self._starts[time[missing] + 1]
-        found[missing] = first + symbol[missing] % (stop - first)
-        return found
+        if self.n_times == len(self.time):
+            return np.roll(self.time, -offset)
+        return _shifted(self._starts, self.symbol, offset % self.n_times)
 
     def apart_from(self, rows: np.ndarray, gap: int) -> np.ndarray:
         """The rows that lie more than `gap` times away from all of the ascending `rows`."""
@@ -52,15 +56,22 @@ class Timeline:
         between = zip([0, *stops], [*starts, len(self.time)], strict=True)
         return np.concatenate([np.arange(start, stop) for start, stop in between])
 
-    @property
-    def _is_series(self) -> bool:
-        return self.n_times == len(self.time)
-
-    @cached_property
-    def _keys(self) -> np.ndarray:
-        return self.time * self.n_symbols + self.symbol
-
     @cached_property
     def _starts(self) -> np.ndarray:
         """Each time's first row, then the end."""
         return np.searchsorted(self.time, np.arange(self.n_times + 1))
+
+
+@kernel
+def _shifted(starts: np.ndarray, symbol: np.ndarray, offset: int) -> np.ndarray:
+    """Walk through the rows of each time and of the later one together: both ascend by symbol."""
+    found = np.empty(len(symbol), np.int64)
+    for time in range(len(starts) - 1):
+        later = (time + offset) % (len(starts) - 1)
+        first, stop = starts[later], starts[later + 1]
+        at = first
+        for row in range(starts[time], starts[time + 1]):
+            while at < stop - 1 and symbol[at] < symbol[row]:
+                at += 1
+            found[row] = at if symbol[at] == symbol[row] else first + symbol[row] % (stop - first)
+    return found

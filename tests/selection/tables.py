@@ -7,6 +7,8 @@ import pandas as pd
 from scipy.signal import lfilter
 
 from quantsel import BorutaShap
+from quantsel.selection.inputs import numeric_columns
+from quantsel.selection.spreads import Spreads
 from quantsel.selection.table import bin_table
 
 POOL = ThreadPoolExecutor(1)
@@ -42,4 +44,4 @@ def fit(X, y, sample_weight=None, groups=None, **options):
 
 
 def binned(frame):
-    return bin_table(frame, np.arange(len(frame)), POOL)
+    return bin_table(*numeric_columns(frame), np.arange(len(frame)), POOL, Spreads(), np.arange(0))

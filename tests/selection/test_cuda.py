@@ -67,7 +67,7 @@ def test_the_gpu_gives_the_cpus_numbers(options, classes, monkeypatch):
 
     assert gpu.device_ == "cuda"
     pd.testing.assert_frame_equal(gpu.summary(), cpu.summary(), rtol=1e-3, atol=1e-5)
-    np.testing.assert_allclose(gpu._shap, cpu._shap, atol=1e-5)
+    np.testing.assert_allclose(gpu.evidence_.sample_shap, cpu.evidence_.sample_shap, atol=1e-5)
 
 
 def test_auto_takes_the_card_only_for_long_tables(monkeypatch):

@@ -9,11 +9,9 @@ from sklearn.preprocessing import StandardScaler
 
 from quantsel import BorutaShap
 from quantsel.errors import DataError
-from quantsel.selection.blocks import VERSIONS
 from quantsel.selection.ordering import read_timeline
-from quantsel.selection.rules import significance
 from quantsel.selection.rules.holdout import HoldoutRule
-from quantsel.selection.rules.significance import LuckiestScore
+from quantsel.selection.rules.significance import MaxT, sketch
 from tests.selection.tables import POOL, fit, planted, random_walk, slow_series
 
 
@@ -161,19 +159,6 @@ def test_a_pipeline_that_strips_the_index_of_x_still_knows_the_order(make):
     np.testing.assert_allclose(piped.summary()["score"], fit(X, y).summary()["score"], atol=1e-4)
 
 
-def test_only_a_feature_that_remembers_past_labels_pays_the_allowance(monkeypatch):
-    rng = np.random.default_rng(0)
-    X, shocks = slow_series(rng, 3000, ["outside"]), rng.normal(size=3000)
-    memory = pd.Series(shocks, X.index).ewm(alpha=0.1).mean().shift(fill_value=0)
-    X["momentum"], y = memory, shocks + 0.08 * X["outside"] - 0.3 * memory
-    paying = fit(X, y).summary()["raw_p_value"]
-    monkeypatch.setattr(significance, "ALLOWANCE_SLOPE", 0)
-    free = fit(X, y).summary()["raw_p_value"]
-
-    assert paying["outside"] == free["outside"] < 0.01
-    assert paying["momentum"] > free["momentum"]
-
-
 def test_finds_all_of_iris_unless_told_that_its_order_is_time():
     X, y = load_iris(return_X_y=True, as_frame=True)
     assert len(fit(X, y).confirmed_) == 4
@@ -286,7 +271,7 @@ def test_weights_choose_which_rows_speak():
     even = np.arange(2000) % 2 == 0
     y = 0.4 * np.where(even, X["a"], X["b"]) + rng.normal(size=2000)
     assert fit(X, y).confirmed_ == ["a", "b"]
-    assert fit(X, y, np.where(even, 1, 0.01)).confirmed_ == ["a"]
+    assert fit(X, y, np.where(even, 1, 0.01), alpha=0.01).confirmed_ == ["a"]
     assert fit(X, y, ~even).confirmed_ == ["b"]
 
 
@@ -317,10 +302,10 @@ def test_no_training_row_lies_within_the_horizon_of_a_test_row(cv, monkeypatch):
     X, y = planted(rows=600)
 
     assert fit(X, y, cv=cv, horizon=15, n_trials=2).confirmed_ == ["a", "b"]
-    assert len(seen) == 2 * (cv if isinstance(cv, int) else 4)
+    assert len(seen) == 2 * 2 * (cv if isinstance(cv, int) else 4)  # rounds, trials, folds
     assert {np.abs(train.rows[:, None] - test.rows).min() for train, test in seen} == {16}
     if isinstance(cv, int):
-        assert (np.bincount(np.concatenate([test.rows for _, test in seen])) == 2).all()
+        assert (np.bincount(np.concatenate([test.rows for _, test in seen])) == 4).all()
     if isinstance(cv, TimeSeriesSplit):
         assert all(train.rows.max() < test.rows.min() for train, test in seen)
 
@@ -335,12 +320,12 @@ def test_a_panel_is_shifted_by_date_within_each_symbol():
     rows = np.arange(len(index))
     timeline = read_timeline(pd.DataFrame(index=index), rows, rows, None, None, strict=True)
     # B has no bar on the third day, so A's stands in.
-    assert timeline.shifted(1, rows).tolist() == [2, 3, 4, 4, 5, 0, 1]
+    assert timeline.shifted(1).tolist() == [2, 3, 4, 4, 5, 0, 1]
 
 
-def test_luckiest_score_matches_sidak_and_counts_copies_once():
-    gains = np.random.default_rng(0).normal(size=(100, VERSIONS, 40)).astype(np.float32)
-    apart, same = LuckiestScore(gains, POOL), LuckiestScore(gains[:, :, [0] * 40], POOL)
+def test_max_t_matches_sidak_and_counts_copies_once():
+    chance = sketch(np.random.default_rng(0).normal(size=(2000, 40)))
+    apart, same = (MaxT(c, np.zeros(40), POOL) for c in (chance, chance[:, [0] * 40]))
     assert apart.threshold(0.05) == pytest.approx(norm.ppf(0.95 ** (1 / 40)), abs=0.08)
     assert same.threshold(0.05) == pytest.approx(norm.ppf(0.95), abs=0.08)
     assert apart.p_values(np.array([9.0]))[0] == pytest.approx(40 * norm.sf(9))

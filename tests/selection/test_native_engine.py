@@ -7,8 +7,7 @@ import pytest
 import shap
 from sklearn.tree import DecisionTreeRegressor
 
-from quantsel.selection.dependence import Dependence
-from quantsel.selection.engines.base import ForestSpec, gather
+from quantsel.selection.engines.base import ForestSpec, Guidance, Openings, gather
 from quantsel.selection.engines.native.engine import NativeEngine
 from quantsel.selection.engines.native.gather import gather_codes
 from quantsel.selection.engines.native.grower import LEAF
@@ -18,6 +17,7 @@ from quantsel.selection.target import encode_target
 from tests.selection.tables import POOL, binned
 
 ROWS = 900
+PAIR = Openings(np.array([[1, 2, -1]]), np.array([[2**15 - 1, 2**15 - 1, -1]]))
 
 
 def grow(kind, spec, seed=0, categories=False, missing=0.15):
@@ -86,15 +86,15 @@ def repeats_a_feature(trees, node=0, path=()):
         ForestSpec(5, 1, 3),
         ForestSpec(8, 7, 3),
         ForestSpec(1, 12, 1, randomised=False),
-        ForestSpec(8, 5, 3, caution=Dependence(1, 1.0, 1.0, np.ones(3))),
+        ForestSpec(8, 5, 3, guidance=Guidance(1.0, lambda rows: PAIR)),
     ],
-    ids=["stumps", "forest", "deep", "cautious"],
+    ids=["stumps", "forest", "deep", "guided"],
 )
 def test_shap_values_equal_tree_explainers(kind, spec):
     forest, view, target = grow(kind, spec)
     codes = gather_codes(forest.codes, view)
     trees = list(deep_trees_for_shap(forest.trees))
-    if spec.caution:
+    if spec.guidance:
         trees += main_effects_for_shap(forest.leaves, codes, target.weights)
     if spec.max_depth > 5:
         assert repeats_a_feature(forest.trees)

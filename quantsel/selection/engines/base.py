@@ -2,19 +2,35 @@
 
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Literal, Protocol
+from typing import Any, Literal, NamedTuple, Protocol
 
 import numpy as np
 
-from quantsel.selection.dependence import Dependence
+from quantsel.selection.sampling import even_sample
 from quantsel.selection.shadows import View
-from quantsel.selection.table import spread_sample
 
 MAX_TRAINING_ROWS = 1 << 16
 IN_BAG = 0.632  # the share of rows that a bootstrap sample holds
 
 # A fitted forest, seen from outside: a view in, its SHAP values (outputs, columns, rows) out.
 Explainer = Callable[[View], np.ndarray]
+
+
+NOBODY = -1
+
+
+class Openings(NamedTuple):
+    """The first cuts of some trees: trees by depth, with NOBODY once a tree is on its own."""
+
+    columns: np.ndarray
+    masks: np.ndarray  # a bit for each bin that goes left
+
+
+class Guidance(NamedTuple):
+    """What lets the native engine spend its evidence carefully."""
+
+    noise: float  # rows for each independent observation
+    openings: Callable[[np.ndarray], Openings]  # for a forest on these training rows
 
 
 @dataclass(frozen=True)
@@ -25,7 +41,7 @@ class ForestSpec:
     max_depth: int
     min_leaf: float
     randomised: bool = True  # sample rows for each tree, and columns for each split
-    caution: Dependence | None = None  # bend only to evidence that holds under this dependence
+    guidance: Guidance | None = None
     binning_rows: int | None = None  # take bin edges from this many leading rows
 
     @property
@@ -42,7 +58,7 @@ class ForestSpec:
 class Engine(Protocol):
     """Fits forests on views of one table. `fit` may run on several threads at once."""
 
-    stiff: np.ndarray  # features whose fit to pure noise has about one degree of freedom
+    freedom: np.ndarray  # the degrees of freedom in each column's fit to noise; inf if unknown
 
     def fit(self, train: View, rng: np.random.Generator) -> Explainer: ...
 
@@ -56,7 +72,7 @@ def thinned(train: View, rng: np.random.Generator) -> View:
     """Bound a forest's time and memory. Each draws its own rows, so all count over the trials."""
     if len(train.rows) <= MAX_TRAINING_ROWS:
         return train
-    return train.subset(spread_sample(len(train.rows), MAX_TRAINING_ROWS, rng))
+    return train.subset(even_sample(len(train.rows), MAX_TRAINING_ROWS, rng))
 
 
 def gather(values: Any, view: View, xp: Any = np) -> Any:

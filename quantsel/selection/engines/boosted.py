@@ -8,8 +8,9 @@ import xgboost as xgb
 
 from quantsel.errors import ResourceError
 from quantsel.selection.engines.base import Explainer, ForestSpec, gather, thinned
+from quantsel.selection.sampling import column_chunks
 from quantsel.selection.shadows import View
-from quantsel.selection.table import Table, column_chunks
+from quantsel.selection.table import Table
 from quantsel.selection.target import Target
 
 MISSING = -1
@@ -24,7 +25,7 @@ class XGBoostEngine:
         self, table: Table, target: Target, spec: ForestSpec, xp: Any, device: str
     ) -> None:
         self.spec, self.xp, self.device = spec, xp, device
-        self.stiff = np.zeros(len(table.codes), np.bool_)
+        self.freedom = np.full(len(table.codes), np.inf)
         self.bins = SAMPLED_BINS if spec.randomised else FULL_BINS
         self._references: dict[int, xgb.QuantileDMatrix] = {}
         self.outputs, self.weights = xp.asarray(target.outputs.T), xp.asarray(target.weights)

@@ -7,9 +7,10 @@ from sklearn.utils.validation import has_fit_parameter
 
 from quantsel.errors import ConfigError
 from quantsel.selection.engines.base import Explainer, enough_trees, gather
+from quantsel.selection.sampling import column_chunks
 from quantsel.selection.settings import Settings
 from quantsel.selection.shadows import View
-from quantsel.selection.table import Table, column_chunks
+from quantsel.selection.table import Table
 from quantsel.selection.target import Target
 
 
@@ -19,7 +20,7 @@ class EstimatorEngine:
     def __init__(self, table: Table, target: Target, settings: Settings) -> None:
         estimator = settings.estimator
         self.target, self.settings = target, settings
-        self.stiff = np.zeros(len(table.codes), np.bool_)
+        self.freedom = np.full(len(table.codes), np.inf)
         self.values = np.empty(table.codes.shape[::-1], np.float32)
         for columns in column_chunks(*table.codes.shape):
             self.values[:, columns] = table.finite_values(columns).T

@@ -36,7 +36,7 @@ class ClassicRule(Rule):
         self.spec = ForestSpec(
             settings.n_estimators or TREES, settings.max_depth or DEPTH, MIN_LEAF
         )
-        self.status = self.spread(np.full(len(problem.columns), TENTATIVE), REJECTED)
+        self.status = self.scatter(np.full(len(problem.columns), TENTATIVE), REJECTED)
         self.p_value, self.raw_p_value = np.ones((2, self.width))
         self.decisions: list[np.ndarray] = []
         self.unchanged = 0
@@ -88,7 +88,7 @@ class ClassicRule(Rule):
             return np.maximum(benjamini_hochberg(p_values), p_values * rounds).clip(max=1)
         return (p_values * len(self.problem.columns)).clip(max=1)
 
-    def outcome(self, stiff: np.ndarray) -> Outcome:
+    def outcome(self) -> Outcome:
         scores, threshold = self.median_scores(), float(np.median(self.best_shadow))
         decisions = np.array(self.decisions)
         tentative, promising = self.status == TENTATIVE, scores > threshold

@@ -62,9 +62,9 @@ class ZonesRule(Rule):
         zones = np.select(
             [hits >= trials - margin, hits >= margin], [CONFIRMED, TENTATIVE], REJECTED
         )
-        self.decisions.append(self.spread(zones, REJECTED))
+        self.decisions.append(self.scatter(zones, REJECTED))
 
-    def outcome(self, stiff: np.ndarray) -> Outcome:
+    def outcome(self) -> Outcome:
         p_value = bdtrc(self.hits - 1, self.most_jobs, 0.5)
         threshold = float(np.median(self.best_shadow))
         return Outcome(np.array(self.decisions), self.median_scores(), threshold, p_value, p_value)

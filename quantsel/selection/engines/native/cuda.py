@@ -27,7 +27,7 @@ class CudaEngine:
 
     def __init__(self, host: NativeEngine, xp: Any) -> None:
         self.host, self.xp = host, xp
-        self.stiff, self.codes = host.stiff, xp.asarray(host.table.codes)
+        self.freedom, self.codes = host.freedom, xp.asarray(host.table.codes)
 
     def fit(self, train: View, rng: np.random.Generator) -> Explainer:
         forest, xp = self.host.fit(train, rng), self.xp
@@ -38,6 +38,7 @@ class CudaEngine:
         paths = leaf_paths(forest.trees, forest.max_depth)
         rule = np.array(quadrature(forest.max_depth), np.float32)
         model = [xp.asarray(array) for array in (leaves, *paths, rule)]
+        shares = xp.asarray(forest.shares)
 
         def explain(view: View) -> Any:
             rows = len(view.rows)
@@ -47,6 +48,7 @@ class CudaEngine:
             shap = xp.empty((outputs, width, rows), np.float32)
             grid = -(-rows // THREADS_PER_BLOCK)
             _explain[grid, THREADS_PER_BLOCK](shap, self.codes, *arrays, *model)
+            shap *= shares
             return shap
 
         return explain

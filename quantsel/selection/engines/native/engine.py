@@ -5,11 +5,10 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from quantsel.selection.engines.base import ForestSpec, thinned
+from quantsel.selection.engines.base import NOBODY, ForestSpec, Openings, thinned
 from quantsel.selection.engines.native.gather import gather_codes
 from quantsel.selection.engines.native.grower import Growth, Trees, grow_trees
 from quantsel.selection.engines.native.histogram import pack
-from quantsel.selection.engines.native.interactions import Halves, Labels, bits_above, find_groups
 from quantsel.selection.engines.native.main_effects import (
     explain_main_effects,
     fit_main_effects,
@@ -20,8 +19,7 @@ from quantsel.selection.shadows import View
 from quantsel.selection.table import Table
 from quantsel.selection.target import Target
 
-MIN_SPLIT_EVIDENCE = 12.0  # the squared z score that a cautious tree needs to split
-CAUTIOUS_CANDIDATES = 4
+MIN_SPLIT_EVIDENCE = 12.0  # the squared z score that a guided tree needs to split again
 
 
 @dataclass(frozen=True)
@@ -32,6 +30,7 @@ class NativeForest:
     leaves: np.ndarray | None
     trees: Trees
     max_depth: int
+    shares: np.ndarray  # turns a column's sum over the trees that are about it into their mean
 
     def __call__(self, view: View) -> np.ndarray:
         codes = gather_codes(self.codes, view)
@@ -40,22 +39,24 @@ class NativeForest:
         else:
             shap = explain_main_effects(codes, self.leaves)
         add_tree_shap(shap, codes, self.trees, self.max_depth)
+        for column in np.flatnonzero(self.shares != 1):
+            shap[:, column] *= self.shares[column]
         return shap
 
 
 class NativeEngine:
-    """Grows a plain random forest or, asked for caution, smooth single-column trees plus deeper
-    trees on the groups of columns that interact beyond doubt."""
+    """Grows a plain random forest or, under guidance, a smooth tree on each column and deeper
+    trees on the columns that work together."""
 
     def __init__(self, table: Table, target: Target, spec: ForestSpec, pool: Executor) -> None:
         self.table, self.target, self.spec = table, target, spec
-        self.stiff = ~table.categorical & (spec.caution is not None and len(target.outputs) == 1)
-        # Uneven weights make a sum noisier than its total weight suggests.
-        self.unevenness = float(((target.outputs * target.weights) ** 2).mean(axis=1).sum())
-        self.shapes = make_shapes(table, pool) if spec.caution else None
+        self.shapes = make_shapes(table, pool) if spec.guidance else None
+        self.freedom = np.full(len(table.codes), np.inf)
+        if self.shapes:
+            self.freedom = self.shapes.freedom * max(1, len(target.outputs) - 1)
 
     def fit(self, train: View, rng: np.random.Generator) -> NativeForest:
-        spec, offered = self.spec, len(train.rows)
+        spec, offered = self.spec, train.rows
         train = thinned(train, rng)
         sources, codes = train.sources, gather_codes(self.table.codes, train)
         outputs = self.target.outputs.take(train.rows, axis=1)
@@ -67,38 +68,29 @@ class NativeEngine:
             min_gain=1e-9,
             tree_weight=1 / n_trees,
             row_share=spec.row_share,
+            pool=np.arange(len(sources)),
             candidates=spec.candidates_for(len(sources)),
-            favourites=np.empty(0, np.int64),
-            openings=np.empty((n_trees, 0), np.int64),
-            medians=self.table.medians[sources],
+            openings=Openings(*np.empty((2, n_trees, 0), np.int64)),
             categorical=self.table.categorical[sources],
         )
-        leaves = None
-        if spec.caution and self.shapes:
+        leaves, shares = None, np.ones((len(sources), 1), np.float32)
+        if spec.guidance and self.shapes:
             # Thinning the rows also thins their dependence on each other.
-            kept, (_, together, overlap, persistence) = len(train.rows) / offered, spec.caution
-            noise, overlap = 1 + (together - 1) * kept, together * (overlap - 1) * kept
-            weighted_noise = (noise + overlap) * self.unevenness
-            leaves = fit_main_effects(codes, sources, packed, self.shapes, weighted_noise)
-            halves = Halves(bits_above(codes, growth.medians), persistence[sources])
-            high = (packed.words[rng.integers(len(outputs)), None] > 0).view(np.uint8)
-            high_bits = bits_above(high, np.zeros(1, np.uint8)).ravel()
-            groups = find_groups(halves, Labels(high_bits, high.size, noise, overlap), rng)
-            growth = _on_groups(growth, groups, weighted_noise)
+            noise = 1 + (spec.guidance.noise - 1) * len(train.rows) / len(offered)
+            leaves = fit_main_effects(codes, sources, packed, self.shapes, noise)
+            openings = spec.guidance.openings(offered)
+            columns, masks = (part[:n_trees, : spec.max_depth] for part in openings)
+            columns = np.where(columns == NOBODY, NOBODY, np.searchsorted(train.columns, columns))
+            members, counts = np.unique(columns[columns != NOBODY], return_counts=True)
+            leaves[:, members], shares[members, 0] = 0, 1 / counts  # no effect is counted twice
+            pool = np.append(members, members + len(train.columns))  # with their shadows
+            growth = growth._replace(
+                min_gain=MIN_SPLIT_EVIDENCE * noise,
+                tree_weight=1.0,
+                row_share=1.0,
+                pool=pool,
+                candidates=min(len(pool), 2 * spec.candidates_for(len(pool))),
+                openings=Openings(columns, masks.copy()),
+            )
         trees = grow_trees(codes, packed, growth, rng)
-        return NativeForest(self.table.codes, leaves, trees, spec.max_depth)
-
-
-def _on_groups(growth: Growth, groups: np.ndarray, noise: float) -> Growth:
-    """Open a tree with each group, and let it go deeper only on firm evidence."""
-    openings = groups[: len(growth.openings), : growth.max_depth].copy()
-    return growth._replace(
-        # A plain mean would drown a column that opens one tree of many; a sum would count a
-        # pair once for each member, and once more for each of their near-copies.
-        tree_weight=1 / np.sqrt(2 * max(1, len(openings))),
-        min_gain=MIN_SPLIT_EVIDENCE * noise,
-        row_share=1.0,
-        candidates=min(growth.candidates, CAUTIOUS_CANDIDATES),
-        favourites=groups[:, 0].copy(),
-        openings=openings,
-    )
+        return NativeForest(self.table.codes, leaves, trees, spec.max_depth, shares)

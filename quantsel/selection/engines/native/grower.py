@@ -6,6 +6,7 @@ from typing import NamedTuple
 import numpy as np
 
 from quantsel.selection.compiled import kernel
+from quantsel.selection.engines.base import Openings
 from quantsel.selection.engines.native.histogram import (
     Packed,
     fill_histograms,
@@ -36,12 +37,9 @@ class Growth(NamedTuple):
     min_gain: float
     tree_weight: float
     row_share: float
-    candidates: int  # columns drawn for each split from all columns
-    favourites: np.ndarray  # as many again are drawn from these
-    openings: (
-        np.ndarray
-    )  # for each tree, the columns to cut at their medians first, if not negative
-    medians: np.ndarray  # each column's last bin below its median
+    pool: np.ndarray  # the columns that a tree may choose among
+    candidates: int  # how many of them are drawn for each split
+    openings: Openings  # a row for each tree
     categorical: np.ndarray
 
 
@@ -49,7 +47,7 @@ def grow_trees(
     codes: np.ndarray, packed: Packed, growth: Growth, rng: np.random.Generator
 ) -> Trees:
     """Grow a tree for each row of `growth.openings`."""
-    n_trees = len(growth.openings)
+    n_trees = len(growth.openings.columns)
     capacity = n_trees * min(2 ** (growth.max_depth + 1), 2 * codes.shape[1])
     trees = Trees(
         starts=np.zeros(n_trees + 1, np.int64),
@@ -66,14 +64,14 @@ def grow_trees(
 @kernel
 def _grow_all(codes: np.ndarray, packed: Packed, growth: Growth, seed: int, trees: Trees) -> None:
     np.random.seed(seed)  # Numba's generator belongs to this thread alone
-    width, size = codes.shape
+    size = codes.shape[1]
     rows, spare = np.empty(size, np.uint32), np.empty(size, np.uint32)
-    everyone = np.arange(width)
-    columns = np.empty(growth.candidates + min(growth.candidates, len(growth.favourites)), np.int64)
+    pool, columns = growth.pool.copy(), np.empty(growth.candidates, np.int64)
+    first_columns, first_masks = growth.openings
     sums = np.empty((len(packed.words), len(columns) + 3, BINS), np.int64)
     spans = np.empty((len(trees.column), 3), np.int64)  # first row, end row and depth of each node
     node = 0
-    for tree in range(len(growth.openings)):
+    for tree in range(len(growth.openings.columns)):
         spans[node] = 0, _sample_rows(rows, growth.row_share), 0
         end = node + 1
         while node < end:
@@ -81,12 +79,10 @@ def _grow_all(codes: np.ndarray, packed: Packed, growth: Growth, seed: int, tree
             members = rows[first:stop]
             _describe(trees, node, members, packed, growth.tree_weight)
             column, mask = LEAF, 0
-            if depth < growth.openings.shape[1] and growth.openings[tree, depth] >= 0:
-                column = growth.openings[tree, depth]
-                mask = (2 << growth.medians[column]) - 1
+            if depth < first_columns.shape[1] and first_columns[tree, depth] >= 0:
+                column, mask = first_columns[tree, depth], first_masks[tree, depth]
             elif depth < growth.max_depth and trees.cover[node] >= 2 * growth.min_leaf:
-                _draw(everyone, columns[: growth.candidates])
-                _draw(growth.favourites, columns[growth.candidates :])
+                _draw(pool, columns)
                 for output in range(len(sums)):
                     fill_histograms(codes, columns, members, packed.words[output], sums[output])
                 column, mask = _best_split(sums, columns, packed, growth)

@@ -10,7 +10,6 @@ from concurrent.futures import Executor
 from typing import NamedTuple
 
 import numpy as np
-from scipy.special import ndtri
 
 from quantsel.selection.compiled import kernel
 from quantsel.selection.engines.native.histogram import (
@@ -19,9 +18,10 @@ from quantsel.selection.engines.native.histogram import (
     label_of,
     weight_of,
 )
-from quantsel.selection.table import BINS, MISSING, Table, column_chunks
+from quantsel.selection.sampling import column_chunks
+from quantsel.selection.table import BINS, MISSING, Table
 
-BEND_TRUST = 0.4
+BEND_TRUST = 0.5
 UNDENIABLE = 20.0  # the squared z score from which a shape starts to be taken at face value
 
 
@@ -30,19 +30,22 @@ class Shapes(NamedTuple):
     by_bin: np.ndarray  # features, bins, shapes
     trust: np.ndarray  # features, shapes
 
+    @property
+    def freedom(self) -> np.ndarray:
+        """Each feature's effective degrees of freedom. The first shape is the constant."""
+        return ((self.trust * self.values.any(axis=2))[:, 1:] ** 2).sum(axis=1).clip(1)
+
 
 def make_shapes(table: Table, pool: Executor) -> Shapes:
     """Shapes that are orthonormal under each feature's own distribution."""
     width = len(table.counts)
     values, by_bin = np.zeros((2, width, BINS, BINS), np.float32)
     trust = np.zeros((width, BINS), np.float32)
-    present, shares = table.counts[:, :MISSING], table.counts / len(table.rows)
-    levels = (present.cumsum(axis=1) - present / 2) / present.sum(axis=1, keepdims=True).clip(1)
-    levels = levels.clip(1e-9, 1 - 1e-9)
+    shares, levels, scores = table.counts / len(table.rows), table.levels, table.normal_scores
 
     def make(at: slice) -> None:
         out = Shapes(values[at], by_bin[at], trust[at])
-        _make_shapes(shares[at], levels[at], ndtri(levels[at]), table.categorical[at], out)
+        _make_shapes(shares[at], levels[at], scores[at], table.categorical[at], out)
 
     list(pool.map(make, column_chunks(width, BINS * BINS)))
     return Shapes(values, by_bin, trust)

@@ -1,0 +1,139 @@
+"""The core: a short list of confirmed features, each of which adds to those before it.
+
+It is stepwise regression on a spline of each feature. Features that only work together, as a
+product or a spread, enter together.
+"""
+
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import chdtri
+
+from quantsel.selection.interactions import Term
+from quantsel.selection.sampling import even_sample, read_values
+from quantsel.selection.splines import spline_basis, whitening
+from quantsel.selection.table import Table
+from quantsel.selection.target import Target
+from quantsel.selection.timeline import Timeline
+
+KNOTS, BLOCKS = 5, 50
+# A feature must explain this share of what is left, times the share explained so far. In a long
+# table that keeps out what is significant only because no spline is a perfect fit.
+WORTHWHILE = 0.01
+MOST_MEMBERS, MOST_CANDIDATES, SAMPLE_CELLS = 20, 256, 1 << 25  # these bound time and memory
+
+
+class Core(NamedTuple):
+    members: list[int]
+    adds: np.ndarray  # the share of the label's variance that each adds to those before it
+
+
+def find_core(
+    table: Table,
+    target: Target,
+    timeline: Timeline,
+    confirmed: np.ndarray,
+    terms: Sequence[Term],
+    alpha: float,
+) -> Core:
+    """Choose among the `confirmed` columns, which come best first, beside the given ones."""
+    if not len(confirmed):
+        return Core([], np.zeros(0))
+    candidates = confirmed[:MOST_CANDIDATES].tolist()
+    model = _Regression(table, target, timeline, candidates, terms)
+    together = [term.columns for term in terms] + [s.columns for s in table.spreads.kept]
+    steps = [(column,) for column in candidates]
+    steps += [tuple(c for c in candidates if c in group) for group in together]
+    level = alpha / len(candidates)
+    members: list[int] = []
+
+    while steps := [s for s in dict.fromkeys(steps) if not set(s) <= set(members)]:
+        new = [[column for column in step if column not in members] for step in steps]
+        gains = model.gains(members, new)
+        best = int(np.argmax([gain / len(step) for gain, step in zip(gains, new, strict=True)]))
+        if members and (len(members) + len(new[best]) > MOST_MEMBERS):
+            break
+        if not members or model.adds_enough(members, new[best], level):
+            members += new[best]
+        elif not model.adds_enough(members, new[best], level, as_if_independent=True):
+            break  # no weaker step can pass either
+        del steps[best]
+
+    # An early choice can be made needless by later ones, as a blend is by its ingredients.
+    for column in members[::-1]:
+        others = [member for member in members if member != column]
+        if others and not model.adds_enough(others, [column], level):
+            members = others
+    adds = [model.gains(members[:at], [[column]])[0] for at, column in enumerate(members)]
+    return Core(members, np.array(adds))
+
+
+class _Regression:
+    """Least squares on any subset of the candidates, from one matrix of inner products."""
+
+    def __init__(
+        self,
+        table: Table,
+        target: Target,
+        timeline: Timeline,
+        candidates: list[int],
+        terms: Sequence[Term],
+    ) -> None:
+        self.given, columns = set(table.given), [*table.given, *candidates]
+        sample = even_sample(len(table.rows), SAMPLE_CELLS // (KNOTS * len(columns)))
+        rows, parts = table.rows[sample], []
+        for at in columns:
+            values = read_values(table.frame, rows, np.array([at]))[0]
+            parts.append(({at}, spline_basis(values, KNOTS, table.categorical[at])))
+        for term in terms:
+            if set(term.columns) <= set(columns):
+                values = term.values(table.codes, sample)
+                parts.append((set(term.columns), spline_basis(values, 2, False)))
+        self.needs = [needs for needs, _ in parts]
+        self.starts = np.cumsum([0, *(len(basis) for _, basis in parts)])
+        root = np.sqrt(target.weights[sample])
+        self.basis = np.vstack([basis for _, basis in parts])
+        self.y = target.outputs[:, sample] * root
+        self.basis *= root
+        self.y /= np.linalg.norm(self.y).clip(1e-30)
+        self.gram = (self.basis @ self.basis.T).astype(np.float64)
+        self.moments = (self.basis @ self.y.T).astype(np.float64)
+        self.blocks = timeline.time[sample] * BLOCKS // timeline.n_times
+
+    def gains(self, members: list[int], steps: list[list[int]]) -> list[float]:
+        """The share of the label's variance that each step would add to the members."""
+        old = self._functions(members)
+        whiten = whitening(self.gram[np.ix_(old, old)])
+        overlap, fitted = whiten @ self.gram[old], whiten @ self.moments[old]
+        moments, gains = self.moments - overlap.T @ fitted, []
+        for step in steps:
+            new = np.setdiff1d(self._functions(members + step), old, assume_unique=True)
+            gram = self.gram[np.ix_(new, new)] - overlap[:, new].T @ overlap[:, new]
+            ridge = 1e-5 * np.eye(len(new))  # above the rounding error of an exact copy
+            gains.append(float((moments[new] * np.linalg.solve(gram + ridge, moments[new])).sum()))
+        return gains
+
+    def adds_enough(
+        self, members: list[int], step: list[int], level: float, as_if_independent: bool = False
+    ) -> bool:
+        """A Wald test, with the variance of sums over blocks of time in place of that of rows."""
+        old, both = self._functions(members), self._functions(members + step)
+        before, after = self._fit(old), self._fit(both)
+        gain, left = ((after - before) ** 2).sum(), ((self.y - after) ** 2).sum() + 1e-12
+        products = ((after - before) * (self.y - after)).sum(axis=0)
+        variance = gain * left / self.y.size
+        if not as_if_independent:
+            variance = max(variance, (np.bincount(self.blocks, products) ** 2).sum())
+        freedom = (len(both) - len(old)) * max(1, len(self.y) - 1)
+        significant = gain**2 > variance * chdtri(freedom, level)
+        return bool(significant and gain / left > WORTHWHILE * (before**2).sum())
+
+    def _functions(self, members: list[int]) -> np.ndarray:
+        have = self.given.union(members)
+        return np.flatnonzero(np.repeat([n <= have for n in self.needs], np.diff(self.starts)))
+
+    def _fit(self, functions: np.ndarray) -> np.ndarray:
+        whiten = whitening(self.gram[np.ix_(functions, functions)])
+        slopes = whiten.T @ whiten @ self.moments[functions]
+        return slopes.T.astype(np.float32) @ self.basis[functions]
