@@ -23,6 +23,7 @@ _HOMES = {
     "time_split": "splits",
     "backtest": "trading",
     "strategy": "trading",
+    "rule": "trading",
     "optimize": "optimization",
     "System": "system",
     "run": "pipeline",

@@ -20,9 +20,9 @@ from quantsel.errors import ConfigError, DataError, unknown
 from quantsel.features import FeatureSet
 from quantsel.folder_format import FORMAT_VERSION, MODEL, SYSTEM, read_system, reading
 from quantsel.labels import KINDS, build_labels, label_kind
-from quantsel.optimization import SearchResult, optimize
+from quantsel.optimization import SearchResult, optimize, section
 from quantsel.optimization.scoring import Map
-from quantsel.optimization.space import Space, model_params
+from quantsel.optimization.space import Space
 from quantsel.output import CONFIG, new_folder, plain_data, write_json, write_yaml
 from quantsel.panel import Panel
 from quantsel.plugins import load_plugin, plugin_file, plugin_sources
@@ -141,7 +141,7 @@ class System:
         self.strategy.require(kind.forecast, panel=symbols > 1)
         config.optimize.check(self.strategy)
         first = {axis.name: axis.values[0] for axis in Space(config.optimize, self.strategy).axes}
-        config.model.with_params(model_params(first))  # refuses a misspelt "model.NAME"
+        config.model.with_params(section(first, "model"))  # refuses a misspelt "model.NAME"
         for name in first.keys() & (config.strategy.params or {}):
             raise ConfigError(f"{name} is fixed in strategy.params, but searched in optimize.grid")
 
@@ -245,8 +245,8 @@ class System:
             file = str(plugin_file(spec))
             return spec.replace(file, copies[file], 1) if file in copies else spec
 
-        for section, key in PLUGIN_KEYS.values():
-            settings[section][key] = map_paths(moved, settings[section][key])
+        for part, key in PLUGIN_KEYS.values():
+            settings[part][key] = map_paths(moved, settings[part][key])
         write_yaml(settings, folder / CONFIG)
         if fit := getattr(self, "fitted", None):
             (folder / MODEL).mkdir()
@@ -286,4 +286,4 @@ class System:
 def _forecasts(
     training: Training, shortlist: Shortlist, model: Model, params: dict[str, Any]
 ) -> pd.Series:
-    return training.forecasts(shortlist, model.with_params(params))
+    return training.forecasts(shortlist, model.with_params(section(params, "model")))

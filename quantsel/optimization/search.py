@@ -1,12 +1,13 @@
 """Choose parameters on in-sample forecasts, and measure how much the choosing flatters them."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from quantsel.errors import ConfigError
 from quantsel.optimization.scoring import Forecasts, Map, Scorer
 from quantsel.optimization.space import (
     MAX_CANDIDATES,
@@ -14,18 +15,19 @@ from quantsel.optimization.space import (
     Candidate,
     Search,
     Space,
-    model_params,
+    upstream,
 )
 from quantsel.optimization.statistics import deflated_sharpe, overfit_probability
 from quantsel.panel import Panel
 from quantsel.progress import step
 from quantsel.trading.builtin import load_strategy
-from quantsel.trading.harness import DEFAULT_TERMS, evaluate
-from quantsel.trading.targets import target_weights
-from quantsel.trading.terms import Terms
+from quantsel.trading.metrics import trades_made
+from quantsel.trading.rules import FILTER, Rule
+from quantsel.trading.strategies import section
+from quantsel.trading.terms import DEFAULT_TERMS, Terms
 
 DEFAULT_SEARCH = Search()
-FIGURES = ("sharpe", "total_return", "max_drawdown", "trades")
+FIGURES = ("sharpe", "total_return", "max_drawdown", "trades", "rebalances", "turnover")
 OPTUNA_BATCH = 8  # trials drawn together, so that their model settings can be fitted side by side
 
 
@@ -36,12 +38,13 @@ class SearchResult:
     Attributes
     ----------
     parameters
-        All the strategy's parameters, and the searched ones of the model as "model.NAME".
+        All the strategy's parameters, and the searched ones of other sections as "SECTION.NAME".
     searched
         The names of the parameters that were searched.
     candidates
         A row for each candidate: its searched parameters, then objective, score (the objective
-        with its neighbours'), sharpe, total_return, max_drawdown, trades, eligible and chosen.
+        with its neighbours'), sharpe, total_return, max_drawdown, trades, rebalances, turnover,
+        eligible and chosen.
     weights, in_sample
         The winner's target weights and metrics; None and empty if nothing was tried.
     deflated_sharpe
@@ -51,6 +54,8 @@ class SearchResult:
     note
         Why there is no winner, or "". The parameters are then the allowed ones nearest to the
         strategy's defaults.
+    upstream
+        The winner's searched parameters that forecasts depend on.
     """
 
     parameters: dict[str, Any]
@@ -61,6 +66,7 @@ class SearchResult:
     deflated_sharpe: float
     overfit_probability: float
     note: str
+    upstream: dict[str, Any] = field(default_factory=dict)
 
     @classmethod
     def skipped(cls, parameters: dict[str, Any]) -> "SearchResult":
@@ -76,7 +82,7 @@ class SearchResult:
     @property
     def model_params(self) -> dict[str, Any]:
         """The winner's model parameters, under the model's own names."""
-        return model_params(self.parameters)
+        return section(self.parameters, "model")
 
 
 def optimize(
@@ -96,9 +102,11 @@ def optimize(
     prices
         One symbol's bars or a panel.
     forecasts
-        Out-of-fold forecasts, or a function from model parameters to them.
+        Out-of-fold forecasts, or a function that makes them. It is given the upstream part of a
+        candidate: its "model.", "features." and "label." keys and, for a rule, all but the
+        filter's, since they change the labels. None searches a rule alone on all of `prices`.
     strategy
-        A strategy or its name. A plugin is audited for look-ahead.
+        A strategy, a rule or a name. A plugin is audited for look-ahead.
     search
         What to try and how to choose.
     terms
@@ -106,9 +114,26 @@ def optimize(
     seed
         Seeds Optuna.
     map
-        Called as `map(forecasts, model_settings)`; give your own to fit them in parallel.
+        Called as `map(forecasts, upstream_parts)`; give your own to fit them in parallel.
+
+    Returns
+    -------
+    SearchResult
+
+    Examples
+    --------
+    >>> import quantsel as qs
+    >>> @qs.rule(grid={"fall": [0.01, 0.02], "backtest.max_hold": [3, 5, 10]})
+    ... def dip(bars, *, fall=0.02):
+    ...     return bars["close"].pct_change() < -fall, None
+    >>> len(optimize(qs.sample_prices().loc[:"2010"], None, dip).candidates)
+    6
     """
     strategy, prices = load_strategy(strategy), Panel.of(prices, "searches")
+    if forecasts is None and isinstance(strategy, Rule):
+        for name in FILTER.keys() & (search.grid or {}).keys():
+            raise ConfigError(f"{name} filters trades by a forecast, but there is no model")
+        strategy = strategy.with_params(FILTER)
     space, scorer = Space(search, strategy), Scorer(prices, forecasts, strategy, terms, map)
     exhaustive = search.method == "grid" or not space.axes
     grid = list(space.grid()) if exhaustive else []
@@ -129,9 +154,10 @@ def optimize(
         best, note = int(np.lexsort((-objective, -score, ~eligible))[0]), ""
     else:
         best = _nearest_to_defaults(space, tried)
+        most = trades_made(figures["trades"], figures["rebalances"]).max()
         note = (
             f"No candidate made {search.min_trades} trades in-sample (the most was "
-            f"{figures['trades'].max()}), so the parameters nearest the defaults were kept."
+            f"{most}), so the parameters nearest the defaults were kept."
         )
     scorer.audit(tried[best])
 
@@ -139,18 +165,18 @@ def optimize(
     marks = {"eligible": eligible, "chosen": np.arange(len(tried)) == best}
     results = pd.DataFrame({"objective": objective, "score": score, **shown, **marks})
     clashes = {name: f"{name}_result" for name in tried[0]}
-    weights = target_weights(strategy, scorer.forecasts(tried[best]), prices, tried[best])
-    winner, traded = evaluate(prices, weights, terms), figures["trades"] > 0
+    winner, traded = scorer.backtest(tried[best]), figures["trades"] > 0
     per_bar = figures["sharpe"][traded] / winner.market.bars_per_year**0.5
     return SearchResult(
         parameters=strategy.defaults | tried[best],
         searched=[axis.name for axis in space.axes],
         candidates=pd.DataFrame(tried).join(results.rename(columns=clashes)),
-        weights=weights,
+        weights=winner.market.panel.long(winner.weights, "weight"),
         in_sample=winner.metrics,
-        deflated_sharpe=deflated_sharpe(winner.returns, per_bar, len(tried)),
+        deflated_sharpe=deflated_sharpe(pd.Series(winner.excess_returns), per_bar, len(tried)),
         overfit_probability=overfit_probability(figures["moments"][eligible]),
         note=note,
+        upstream=upstream(tried[best], strategy),
     )
 
 
@@ -172,7 +198,7 @@ def plateau(positions: np.ndarray, objective: np.ndarray, on_grid: bool = True) 
 
 def _objective(figures: dict[str, np.ndarray], search: Search) -> tuple[np.ndarray, np.ndarray]:
     name = "total_return" if search.objective == "return" else search.objective
-    return figures[name], figures["trades"] >= search.min_trades
+    return figures[name], trades_made(figures["trades"], figures["rebalances"]) >= search.min_trades
 
 
 def _positions(axes: list[Axis], candidates: list[Candidate]) -> np.ndarray:

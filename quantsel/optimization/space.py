@@ -13,10 +13,10 @@ from pydantic import Field
 
 from quantsel.errors import ConfigError, unknown
 from quantsel.options import Options, checked
-from quantsel.trading.strategies import Strategy
-from quantsel.trading.targets import MODEL_PREFIX
+from quantsel.trading.strategies import FITTED, SECTIONS, Strategy, section
 
 MAX_CANDIDATES = 1_000_000
+MAX_FITS = 1_000  # distinct settings that forecasts are made for
 RANGE_POINTS = 10  # how many values a grid takes from a range that has no step
 
 Candidate = dict[str, Any]
@@ -26,9 +26,9 @@ class Search(Options):
     """How strategy and model parameters are chosen, on forecasts inside the training period."""
 
     grid: dict[str, Any] | None = None
-    """What to search: each strategy parameter, or "model.NAME", with a list of values or a range
-    such as {low: 0, high: 0.2, step: 0.01} or {low: 0.01, high: 1, log: true}. By default, the
-    strategy's own grid."""
+    """What to search: each strategy parameter, or "model.NAME", "features.NAME", "label.NAME" or
+    "backtest.NAME", with a list of values or a range such as {low: 0, high: 0.2, step: 0.01} or
+    {low: 0.01, high: 1, log: true}. By default, the strategy's own grid."""
     method: Literal["grid", "optuna"] = "grid"
     """"grid" tries every combination; "optuna" samples a large space."""
     trials: Annotated[int, Field(ge=1, le=10_000)] = 200
@@ -38,7 +38,7 @@ class Search(Options):
     objective: Literal["sharpe", "sortino", "calmar", "return"] = "sharpe"
     """What to maximise, after costs."""
     min_trades: Annotated[int, Field(ge=1)] = 10
-    """A candidate with fewer trades cannot win."""
+    """A candidate with fewer round trips cannot win. Two orders that resize count as one."""
     prefer: Literal["plateau", "peak"] = "plateau"
     """"plateau" scores a candidate together with its neighbours; "peak" scores it alone."""
     folds: Annotated[int, Field(ge=1, le=100)] = 4
@@ -80,8 +80,8 @@ class Space:
         grid = strategy.grid if search.grid is None else search.grid
         if search.grid == {}:
             raise ConfigError("the search space is empty: give the grid a parameter, or omit it")
-        # Model settings vary slowest, so that each one's forecasts are needed only once.
-        names = sorted(grid, key=lambda name: not name.startswith(MODEL_PREFIX))
+        # What the forecasts depend on varies slowest, so that each is needed only once.
+        names = sorted(grid, key=lambda k: (not k.startswith(FITTED), not strategy.is_upstream(k)))
         self.axes = [_axis(name, grid[name], strategy) for name in names]
         self.defaults = strategy.defaults
         self.constraints = {text: _condition(text) for text in search.constraints}
@@ -90,7 +90,8 @@ class Space:
         """Whether a candidate meets every constraint."""
         if not self.constraints:
             return True
-        names = self.defaults | candidate | {"model": model_params(candidate)}
+        sections = {start[:-1]: section(candidate, start[:-1]) for start in SECTIONS}
+        names = sections | self.defaults | candidate
         return all(holds(names) for holds in self.constraints.values())
 
     def grid(self) -> Iterator[Candidate]:
@@ -101,6 +102,9 @@ class Space:
                 f"the grid has {size:,} candidates, over the limit of {MAX_CANDIDATES:,}; "
                 "thin it or use method: optuna"
             )
+        fits = math.prod(len(axis.values) for axis in self.axes if axis.name.startswith(FITTED))
+        if fits > MAX_FITS and not self.constraints:
+            raise too_many_fits()
         names, empty = [axis.name for axis in self.axes], True
         for values in product(*(axis.values for axis in self.axes)):
             if self.allows(candidate := dict(zip(names, values, strict=True))):
@@ -114,13 +118,13 @@ class Space:
         return ConfigError(f"the search space is empty: no candidate meets {rules}")
 
 
-def model_params(candidate: Candidate) -> dict[str, Any]:
-    """The model's part of a candidate, under the model's own names."""
-    return {
-        name.removeprefix(MODEL_PREFIX): value
-        for name, value in candidate.items()
-        if name.startswith(MODEL_PREFIX)
-    }
+def upstream(candidate: Candidate, strategy: Strategy) -> dict[str, Any]:
+    """The part of a candidate that its forecasts depend on."""
+    return {name: value for name, value in candidate.items() if strategy.is_upstream(name)}
+
+
+def too_many_fits() -> ConfigError:
+    return ConfigError(f"a search may fit {MAX_FITS:,} model settings at most")
 
 
 def _axis(name: str, given: Any, strategy: Strategy) -> Axis:
@@ -132,8 +136,7 @@ def _axis(name: str, given: Any, strategy: Strategy) -> Axis:
     values = [value.item() if isinstance(value, np.generic) else value for value in given]
     if not values:
         raise ConfigError(f"the search space is empty: {name!r} has no values")
-    if not name.startswith(MODEL_PREFIX):
-        values = [strategy.check(name, value) for value in values]
+    values = [strategy.check(name, value) for value in values]
     if Axis(name, values).ordered:
         return Axis(name, sorted(set(values)), continuous, log)
     return Axis(name, list({repr(value): value for value in values}.values()))
@@ -153,9 +156,9 @@ def _spread(name: str, span: Mapping[str, Any], default: Any) -> tuple[Any, bool
     if log and (low <= 0 or step):
         raise ConfigError(f"a log range of {name} needs low above 0 and no step")
     if step:
+        if (high - low) / step >= MAX_CANDIDATES:
+            raise ConfigError(f"{name} has too many values, over the limit of {MAX_CANDIDATES:,}")
         count = math.floor((high - low) / step + 1e-9) + 1
-        if count > MAX_CANDIDATES:
-            raise ConfigError(f"{name} has {count:,} values, over the limit of {MAX_CANDIDATES:,}")
         return [round(low + step * i, 12) for i in range(count)], False, False
     points = (np.geomspace if log else np.linspace)(low, high, RANGE_POINTS)
     if isinstance(low, int) and isinstance(high, int) and not isinstance(default, float):

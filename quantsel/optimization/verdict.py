@@ -2,26 +2,36 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, fields
-from functools import cache
 from typing import Any, Literal
 
 import numpy as np
 import pandas as pd
 
+from quantsel.optimization.benchmarks import (
+    BUY_AND_HOLD,
+    CASH,
+    UNFILTERED,
+    Benchmark,
+    hold_benchmark,
+    is_neutral,
+)
+from quantsel.optimization.doubts import doubt_about
 from quantsel.optimization.search import SearchResult
-from quantsel.optimization.statistics import Estimate, bootstrap, compare, joint_moments
+from quantsel.optimization.sensitivity import capacity, cost_sensitivity
+from quantsel.optimization.statistics import Estimate, bootstrap, joint_moments
+from quantsel.options import checked
 from quantsel.panel import Panel
-from quantsel.trading.harness import DEFAULT_TERMS, Broker, Performance, buy_and_hold, evaluate
-from quantsel.trading.market import carried
-from quantsel.trading.metrics import measure, ratio
-from quantsel.trading.terms import Terms
+from quantsel.trading.harness import buy_and_hold, evaluate
+from quantsel.trading.market import carried, lay_out
+from quantsel.trading.metrics import ratio, trades_made
+from quantsel.trading.performance import Performance
+from quantsel.trading.strategies import Count
+from quantsel.trading.terms import DEFAULT_TERMS, TermsByTime
 
 LEVEL = 0.025  # one-sided, so it matches the 95% intervals
 STRICT_LEVEL = 0.005  # for a search whose winner may be luck
 CONVINCING_SEARCH = 0.95  # deflated Sharpe ratio
 MIN_BARS, MIN_TRADES = 60, 5
-COSTS = (0.0, 0.0001, 0.00025, 0.0005, 0.001, 0.002, 0.005)
-MAX_COST = 0.05
 # Each is earned without skill in some market, so an edge must show all four: a Sharpe ratio by
 # being long in a rise, its lead by being short in a fall, both and alpha by holding more of a
 # steady rise in calm times, and timing by holding more where risk is better paid.
@@ -38,14 +48,16 @@ class Verdict:
     ----------
     verdict, reason
         The outcome, and one sentence why.
-    holdout, benchmark
-        The strategy and buy-and-hold, over the same bars at the same costs.
+    holdout, benchmark, benchmark_name
+        The strategy and what it is judged against, over the same bars at the same costs.
     sharpe_interval, difference_interval
-        For the holdout's Sharpe ratio, and for its lead over buy-and-hold's.
+        For the holdout's Sharpe ratio, and for its lead over the benchmark's.
     alpha, alpha_interval, beta
-        The return that exposure to buy-and-hold (beta) leaves unexplained.
+        The return that exposure to the benchmark (beta) leaves unexplained. Against cash, the
+        exposure is that to buy-and-hold.
     timing, timing_interval
-        The return beyond that of holding the strategy's average positions throughout.
+        The return beyond that of holding the strategy's average positions throughout. Against
+        cash, only their net sum is held, in buy-and-hold.
     p_value
         The largest one-sided p-value of the four figures with intervals. It is below 2.5% when
         all the intervals lie above zero.
@@ -54,6 +66,10 @@ class Verdict:
     break_even_cost
         The cost a side at which the profit or the alpha is gone: 0 if there is none even without
         costs, and infinite if it outlasts 5%.
+    capacity
+        The size of account at which market impact does the same. NaN if there is no volume.
+    looks
+        How many times this holdout has been judged, this time included.
     costs
         Total return, Sharpe ratio and alpha at several costs a side.
     """
@@ -75,6 +91,9 @@ class Verdict:
     candidates: int
     break_even_cost: float
     costs: pd.DataFrame
+    benchmark_name: str = BUY_AND_HOLD
+    capacity: float = np.nan
+    looks: int = 1
 
     def summary(self) -> dict[str, Any]:
         """The scalars and intervals, ready for JSON."""
@@ -90,9 +109,14 @@ def judge(
     prices: pd.DataFrame | Panel,
     weights: pd.Series | pd.DataFrame,
     searches: Sequence[SearchResult] = (),
-    terms: Terms = DEFAULT_TERMS,
+    terms: TermsByTime = DEFAULT_TERMS,
+    *,
+    benchmark: Benchmark = None,
+    unfiltered: pd.Series | pd.DataFrame | None = None,
+    looks: int = 1,
+    jumps: pd.DataFrame | None = None,
 ) -> Verdict:
-    """Trade `weights` once, beside buy-and-hold, and judge the result.
+    """Trade `weights` once, beside what they would replace, and judge the result.
 
     Parameters
     ----------
@@ -103,22 +127,60 @@ def judge(
     searches
         The search behind each window's parameters.
     terms
-        Costs and trading rules.
+        Costs and trading rules, as `evaluate` takes them.
+    benchmark
+        "cash", "buy_and_hold", a symbol of the prices, or other prices. By default the unfiltered
+        rule if it is given, cash for a book that was neutral in-sample, and else buy-and-hold.
+    unfiltered
+        The weights of a rule that takes every trade, if `weights` are its filtered trades.
+    looks
+        This look's place among those at the same holdout. The nth is tested at 1/n² of the level,
+        so any number of them give a false edge less than 5% of the time.
+    jumps
+        Price jumps that may be unadjusted splits, as `quantsel.data.doubtful_jumps` lists them.
+
+    Returns
+    -------
+    Verdict
+
+    Examples
+    --------
+    >>> import quantsel as qs
+    >>> prices = qs.sample_prices()
+    >>> judge(prices, pd.Series(1.0, prices.index[-1000:])).verdict
+    'no edge'
     """
-    prices = Panel.of(prices, "backtests")
-    holdout = evaluate(prices, weights, terms)
-    benchmark = buy_and_hold(prices, weights.index, terms)
-    rivals = benchmark.returns.to_numpy(), _passive_returns(holdout)
-    moments = joint_moments(holdout.returns.to_numpy(), *rivals)
+    looks, holdout = checked(looks, Count, "looks"), evaluate(prices, weights, terms)
+    market = buy_and_hold(holdout.market.history, weights.index, holdout.terms)
+    if benchmark is None and unfiltered is not None:
+        everything = lay_out(holdout.market.panel, unfiltered, "unfiltered weights")
+        name, rival = UNFILTERED, Performance(holdout.broker, everything)
+    else:
+        default = CASH if is_neutral(holdout, searches) else BUY_AND_HOLD
+        name, rival = hold_benchmark(default if benchmark is None else benchmark, market)
+    # Cash explains nothing, but a neutral book may still lean on the market.
+    exposure = (market if name == CASH else rival).excess_returns
+    holdings = holdout.holdings
+    passive = (
+        holdings.sum(axis=1).mean() * exposure if name == CASH else _passive(holdout, holdings)
+    )
+    moments = joint_moments(holdout.excess_returns, exposure, passive)
     found = bootstrap(moments, holdout.market.bars_per_year)
+    if name == CASH:
+        found["difference"] = found["sharpe"]
     deflated = _median([search.deflated_sharpe for search in searches])
-    verdict, reason = _decide(holdout, benchmark, found, searches, deflated)
-    costs, break_even = _cost_sensitivity(holdout, rivals)
+    verdict, reason = _decide(holdout, name, rival, found, searches, deflated, LEVEL / looks**2)
+    if looks > 1:
+        earlier = f"{looks - 1} earlier look{'s' * (looks > 2)}"
+        reason += f" This allows for {earlier} at the same data."
+    if doubt := doubt_about(jumps, {"the strategy": holdout, name: rival}):
+        verdict, reason = "inconclusive" if verdict == "edge" else verdict, f"{reason} {doubt}"
+    costs, break_even = cost_sensitivity(holdout, exposure)
     return Verdict(
         verdict=verdict,
         reason=reason,
         holdout=holdout,
-        benchmark=benchmark,
+        benchmark=rival,
         sharpe_interval=found["sharpe"].interval,
         difference_interval=found["difference"].interval,
         alpha=found["alpha"].value,
@@ -132,15 +194,20 @@ def judge(
         candidates=sum(len(search.candidates) for search in searches),
         break_even_cost=break_even,
         costs=costs,
+        benchmark_name=name,
+        capacity=capacity(holdout, exposure),
+        looks=looks,
     )
 
 
-def _passive_returns(holdout: Performance) -> np.ndarray:
-    """What each symbol's average holding, over the bars that it has, earns on each of them."""
-    close = holdout.market.quotes.close
-    moves = ratio(np.diff(carried(close), axis=0), carried(close)[:-1])
-    average = holdout.holdings.where(~np.isnan(close)).mean().fillna(0.0)
-    return np.r_[0.0, moves @ average.to_numpy()]
+def _passive(holdout: Performance, holdings: pd.DataFrame) -> np.ndarray:
+    """What each symbol's average holding earns over cash, on the bars on which it is a member."""
+    panel = holdout.market.panel
+    close = carried(panel["close"])
+    member = np.where(panel.has_bar, panel.member, np.nan)
+    moves = ratio(np.diff(close, axis=0), close[:-1]) - holdout.broker.risk_free[1:, None]
+    average = holdings.where(panel.member).mean().fillna(0.0)
+    return np.r_[0.0, (moves * carried(member)[:-1]) @ average.to_numpy()]
 
 
 def _chance(found: dict[str, Estimate], names: Sequence[str] = TESTED) -> float:
@@ -150,78 +217,60 @@ def _chance(found: dict[str, Estimate], names: Sequence[str] = TESTED) -> float:
 
 def _decide(
     holdout: Performance,
+    name: str,
     benchmark: Performance,
     found: dict[str, Estimate],
     searches: Sequence[SearchResult],
     deflated: float,
+    level: float,
 ) -> tuple[Decision, str]:
     """The outcome, and the first thing that stands between the holdout and an edge."""
     own, alpha = holdout.metrics, found["alpha"]
-    sharpes = f"Sharpe {own['sharpe']:.2f} against {benchmark.metrics['sharpe']:.2f}"
-    extra = f"{alpha.value:.1%} a year beyond its market exposure"
+    sharpes = f"Sharpe {own['sharpe']:.2f}"
+    sharpes += "" if name == CASH else f" against {benchmark.metrics['sharpe']:.2f}"
+    market = "the market" if name in (CASH, BUY_AND_HOLD) else name
+    extra = f"{alpha.value:.1%} a year beyond its exposure to {market}"
     if own["trades"] == 0:
         return "no edge", "The strategy never traded on unseen data."
     if holdout.equity.iloc[-1] < 1e-5:
         return "no edge", "The strategy lost all its equity on unseen data."
     if own["total_return"] <= 0:
         loss = abs(own["total_return"])
-        return "no edge", f"The strategy lost {loss:.1%} after costs on unseen data."
+        return "no edge", f"The strategy lost {loss:.1%} after costs on unseen data ({sharpes})."
+    if holdout.equity.iloc[-1] <= np.prod(1 + holdout.broker.risk_free):
+        return "no edge", "The strategy earned less than cash on unseen data."
     beats = found["difference"].value > 1e-6
     significant = alpha.value > 1e-6 and alpha.p_value <= LEVEL
     if not beats and not significant:
         return (
             "no edge",
-            f"The strategy did no better than buy-and-hold on unseen data ({sharpes}).",
+            f"The strategy did no better than {name} on unseen data ({sharpes}).",
         )
-    if not significant and alpha.value <= 0.1 * holdout.returns.mean() * own["bars_per_year"]:
-        return "no edge", "Exposure to the market explains the strategy's profit on unseen data."
-    if own["bars"] < MIN_BARS or own["trades"] < MIN_TRADES:
-        sample = f"{own['trades']} trade{'s' * (own['trades'] > 1)} in {own['bars']} bars"
+    if (
+        not significant
+        and alpha.value <= 0.1 * holdout.excess_returns.mean() * own["bars_per_year"]
+    ):
+        return "no edge", f"Exposure to {market} explains the strategy's profit on unseen data."
+    trades = trades_made(own["trades"], own["rebalances"])
+    if own["bars"] < MIN_BARS or trades < MIN_TRADES:
+        sample = f"{trades} trade{'s' * (trades > 1)} in {own['bars']} bars"
         return "inconclusive", f"The strategy made money, but {sample} cannot tell skill from luck."
     if not beats:
-        return "inconclusive", f"The strategy earned {extra} but trailed buy-and-hold ({sharpes})."
-    lead = f"The strategy beat buy-and-hold on unseen data ({sharpes})"
+        return "inconclusive", f"The strategy earned {extra} but trailed {name} ({sharpes})."
+    lead = f"The strategy beat {name} on unseen data ({sharpes})"
+    if _chance(found, ("difference", "alpha")) <= level and found["sharpe"].p_value > LEVEL:
+        return "inconclusive", f"{lead} by more than luck would, but its own profit may be luck."
     if (chance := _chance(found, ("sharpe", "difference", "alpha"))) > LEVEL:
         return "inconclusive", f"{lead}, but luck alone does as well {chance:.0%} of the time."
     if (chance := _chance(found)) > LEVEL:
         return "inconclusive", f"{lead}, but sizing a steady trend by its risk may explain that."
+    if chance > level:
+        return "inconclusive", f"{lead}, but too narrowly for a holdout that has been seen before."
     if searches and not any(search.found for search in searches):
         return "inconclusive", f"{lead}, but no candidate traded enough in-sample to be chosen."
     if searches and not deflated >= CONVINCING_SEARCH and chance > STRICT_LEVEL:
         return "inconclusive", f"{lead}, but too narrowly for a search whose winner may be luck."
     return "edge", f"{lead} and earned {extra} after costs, which luck is unlikely to explain."
-
-
-def _cost_sensitivity(
-    holdout: Performance, rivals: tuple[np.ndarray, np.ndarray]
-) -> tuple[pd.DataFrame, float]:
-    """Trade the same targets at other costs, split between fees and slippage as they were."""
-    from scipy.optimize import brentq
-
-    terms, per_year = holdout.terms, holdout.market.bars_per_year
-    paid = terms.fees + terms.slippage
-    slipped = terms.slippage / paid if paid else 0.0
-
-    @cache
-    def at(cost: float) -> dict[str, float]:
-        costly = terms.replace(fees=cost * (1 - slipped), slippage=cost * slipped)
-        returns = holdout.returns.to_numpy()
-        if cost != paid:
-            returns = Broker(holdout.market, costly).trade(holdout.weights)[0]
-        figures = measure(returns[None], per_year)
-        alpha = compare(joint_moments(returns, *rivals).mean(axis=1), per_year)["alpha"]
-        kept = {name: float(figures[name][0]) for name in ("total_return", "sharpe")}
-        return {"cost": cost, **kept, "alpha": float(alpha)}
-
-    def edge(cost: float) -> float:
-        return min(at(cost)["total_return"], at(cost)["alpha"])
-
-    levels = sorted({*(cost for cost in COSTS if not np.isclose(cost, paid)), paid})
-    table = pd.DataFrame([at(cost) for cost in levels])
-    gone = next((cost for cost in [*levels, MAX_COST] if edge(cost) <= 0), np.inf)
-    if 0 < gone < np.inf:
-        gone = brentq(edge, max(cost for cost in levels if cost < gone), gone, xtol=1e-7)
-    return table, float(gone)
 
 
 def _median(values: list[float]) -> float:

@@ -1,4 +1,4 @@
-"""How many bars make a year, measured from the time stamps themselves."""
+"""How many bars make a year, and when a period turns, from the time stamps themselves."""
 
 import numpy as np
 import pandas as pd
@@ -7,7 +7,8 @@ from quantsel.errors import DataError
 from quantsel.panel import calendar
 
 HOUR, DAY, WEEK = pd.Timedelta(hours=1), pd.Timedelta(days=1), pd.Timedelta(days=7)
-YEAR = 365.25 * DAY
+YEAR_DAYS = 365.25
+YEAR = YEAR_DAYS * DAY
 LEAST_EVIDENCE = 8 * WEEK
 
 
@@ -31,6 +32,35 @@ def bars_per_year(index: pd.Index, since: pd.Timestamp | None = None) -> float:
     if weekly.any():
         return float(weekly[weekly > 0].mean() * (YEAR / WEEK))
     return _in_part_of_a_week(times)
+
+
+def rebalance_bars(times: pd.DatetimeIndex, bars: int, rebalance: int | str | None) -> np.ndarray:
+    """Mark those of the last `bars` closes at which a schedule takes up new targets.
+
+    A trader knows the calendar ahead, but a backtest that is fed one bar at a time does not. So a
+    calendar schedule decides at the close after which a new period is expected. If a holiday
+    brings the period sooner, it decides at that period's first close.
+    """
+    marks = np.zeros(bars, bool)
+    if not isinstance(rebalance, str) or rebalance == "never":
+        marks[:: rebalance if isinstance(rebalance, int) else 1] = True
+        return marks
+    clock = times.tz_localize(None)
+    periods = _expected_next(clock)[-bars:].to_period(rebalance[0].upper()).asi8
+    return np.r_[True, np.diff(np.maximum.accumulate(periods)) > 0]
+
+
+def _expected_next(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
+    """When the next bar is due, by the shortest of the last four gaps at this time of the week."""
+    gaps = pd.Series(times).diff().dt.total_seconds()
+    slots = (times - pd.Timestamp("2001-01-01")) % WEEK
+    following = gaps.shift(-1).groupby(slots)
+    usual = pd.concat([following.shift(weeks) for weeks in (1, 2, 3, 4)], axis=1).min(axis=1)
+    expected = times + pd.to_timedelta(usual.fillna(gaps).fillna(0).to_numpy(), "s")
+    # A market is taken to close at weekends until it shows otherwise.
+    shut = usual.isna().to_numpy() & (expected.day_of_week == 5)
+    shut &= ~np.logical_or.accumulate(times.day_of_week == 5)
+    return expected.where(~shut, expected + 2 * DAY)
 
 
 def _in_part_of_a_week(times: pd.DatetimeIndex) -> float:

@@ -1,211 +1,330 @@
-"""The compiled loop that turns target weights into vectorbt orders.
+"""The compiled loop that trades target weights.
 
 Bands, holding times and stops depend on the account's state, and a stop can follow its entry within
 one bar. vectorbt's simulators that allow this compile again in every process, so this loop fills
-the orders, in records that vectorbt reads. It calls no compiled code of another file, because
+the orders, and vectorbt reads its records. It calls no compiled code of another file, because
 Numba's cache would not notice when that changed.
+
+Each bar goes: financing since the last bar, exits and orders at the open, stops within the bar, and
+at the close the decision of what to trade next. Nothing reads a later bar.
 """
 
 from typing import Any
 
 import numpy as np
 from numba import njit
+from numba.extending import register_jitable
+
+from quantsel.trading.market import STUCK_DAYS
 
 RUIN = 1e-6  # share of the starting cash below which the account is closed
 DUST = 1e-9  # share of equity too small to trade
-
-POSITION = np.dtype(
-    [
-        ("size", "f8"),
-        ("entry", "f8"),  # average fill price
-        ("age", "i8"),  # the symbol's closes since the position was opened, or after a stop's bar
-        ("mark", "f8"),  # latest price
-        ("latest", "f8"),  # latest weight given, which a schedule may not have taken up yet
-        ("target", "f8"),
-        ("served", "f8"),  # the target at the last rebalance that could trade this symbol
-        ("goal", "f8"),  # the size that the current rebalance aims at
-        ("stopped", "f8"),  # the side that a stop closed, while it may not be taken again
-        ("free", "?"),  # may trade on this bar
-    ],
-    align=True,
-)
-ACCOUNT = np.dtype([("cash", "f8"), ("bar", "i8"), ("orders", "i8"), ("exits", "i8")])
+WORST_SLIPPAGE = 0.5
 
 
 @njit(cache=True)
-def _execute(
-    account: Any, held: Any, column: int, size: float, price: float, rules: Any, records: Any
-) -> None:
-    """Fill one signed order and book it."""
-    before, price = held.size, price * (1 + np.sign(size) * rules.slippage)
-    paid = abs(size) * price
-    account.cash -= size * price + paid * rules.fees
-    held.size += size
-    if before * held.size <= 0:
-        held.entry, held.age = price, 0
-    elif before * size > 0:
-        held.entry = (held.entry * abs(before) + paid) / abs(held.size)
-    account.exits += before * size < 0
-    if account.orders < len(records):
-        record = records[account.orders]
-        record["id"], record["col"], record["idx"] = account.orders, column, account.bar
-        record["size"], record["price"] = abs(size), price
-        record["fees"], record["side"] = paid * rules.fees, size < 0
+def _at(rates: Any, bar: int, column: int) -> float:
+    """A cell of a time x symbol table, in which a lone row or column stands for all."""
+    return rates[min(bar, rates.shape[0] - 1), min(column, rates.shape[1] - 1)]
+
+
+@njit(cache=True)
+def _fill_price(held: Any, size: float, price: float) -> float:
+    slippage = min(held.slippage + held.impact * np.sqrt(abs(size)), WORST_SLIPPAGE)
+    return price * (1 + np.sign(size) * slippage)
+
+
+@njit(cache=True)
+def _note(account: Any, held: Any, size: float, price: float, fees: float, orders: Any) -> None:
+    if account.orders < len(orders):
+        order = orders[account.orders]
+        order.column, order.bar = held.column, account.bar
+        order.size, order.price, order.fees = size, price, fees
     account.orders += 1
 
 
 @njit(cache=True)
-def _aim(book: Any, equity: float, band: float) -> tuple[float, float]:
-    """Set each goal; return the exposure that the goals add, and the room that there is for it."""
-    added, room = 0.0, equity
-    for held in book:
-        held.goal = held.size
-        if held.free:
-            goal = held.target * equity / held.mark
-            if goal * held.size <= 0 or abs(goal - held.size) * held.mark > (band + DUST) * equity:
-                held.goal = goal
-        kept = _kept(held)
-        added += abs(held.goal - kept) * held.mark
-        room -= abs(kept) * held.mark
-    return added, max(room, 0.0)
+def _fill(account: Any, held: Any, size: float, price: float, orders: Any, trades: Any) -> None:
+    """Fill one signed order and book it. A reversal ends one round trip and starts another."""
+    before, price = held.size, _fill_price(held, size, price)
+    value = abs(size) * price
+    account.cash -= size * price + value * held.fee
+    account.turnover += value / account.equity
+    _note(account, held, size, price, value * held.fee, orders)
+    removed = min(abs(size), abs(before)) if before * size < 0 else 0.0
+    added = abs(size) - removed
+    held.size += size
+    held.proceeds += removed * price
+    held.fees += removed * price * held.fee
+    if before * held.size > 0:
+        account.rebalances += 1
+    else:
+        if before != 0:
+            held.closed = account.bar
+            if account.closed < len(trades):
+                trades[account.closed] = held
+            account.closed += 1
+        account.trades += held.size != 0
+        held.side, held.decided, held.opened = np.sign(size), held.signalled, account.bar
+        held.shares = held.outlay = held.proceeds = held.fees = held.financing = 0.0
+        held.age, held.peak, held.leaving = 0, price, False
+    if added > 0:
+        held.entry += (price - held.entry) * min(added / abs(held.size), 1.0)
+        held.shares += added
+        held.outlay += added * price
+        held.fees += added * price * held.fee
 
 
 @njit(cache=True)
-def _kept(held: Any) -> float:
+def _kept(size: float, goal: float) -> float:
     """The part of a position that its goal leaves in place."""
-    if held.goal * held.size <= 0:
+    if goal * size <= 0:
         return 0.0
-    return held.goal if abs(held.goal) < abs(held.size) else held.size
+    return goal if abs(goal) < abs(size) else size
 
 
 @njit(cache=True)
-def _rebalance(account: Any, book: Any, rules: Any, records: Any) -> None:
-    """Trade the free symbols to their targets: sales first, so that they pay for the purchases."""
-    equity = _equity(account, book)
-    added, room = _aim(book, equity, rules.band)
-    if added - room > (rules.band + DUST) * equity:  # small drifts add up and crowd out an entry
-        added, room = _aim(book, equity, 0.0)
-    covers, purchases = 0.0, 0.0
-    for column, held in enumerate(book):
-        if added > room + DUST * equity:  # the rest is tied up in symbols that cannot trade yet
-            held.goal = _kept(held) + (held.goal - _kept(held)) * room / added
-        if held.free:
-            held.served = held.target
-        if held.goal < held.size:
-            _execute(account, held, column, held.goal - held.size, held.mark, rules, records)
-            held.goal = held.size
-        covers += (min(held.goal, 0.0) - min(held.size, 0.0)) * held.mark
-        purchases += (max(held.goal, 0.0) - max(held.size, 0.0)) * held.mark
-    # Costs come out of every purchase alike, so the order of the columns does not matter.
-    budget = max(account.cash / ((1 + rules.slippage) * (1 + rules.fees)) - covers, 0.0)
-    shortfall = 1 - budget / purchases if purchases > budget else 0.0
-    for column, held in enumerate(book):
-        held.goal -= shortfall * (max(held.goal, 0.0) - max(held.size, 0.0))
-        if (held.goal - held.size) * held.mark > DUST * equity or held.size < held.goal == 0:
-            _execute(account, held, column, held.goal - held.size, held.mark, rules, records)
-
-
-@njit(cache=True)
-def _stop_out(account: Any, book: Any, highs: Any, lows: Any, rules: Any, records: Any) -> None:
-    """Close what these prices stop. A gap fills at the open, and a tie goes to the loss."""
-    for column, held in enumerate(book):
-        side = np.sign(held.size)
-        if side == 0 or np.isnan(highs[column]):
-            continue
-        loss = held.entry * (1 - side * rules.stop_loss)
-        profit = held.entry * (1 + side * rules.take_profit)
-        worst, best = (lows[column], highs[column]) if side > 0 else (highs[column], lows[column])
-        if side * (held.mark - loss) <= 0 or side * (held.mark - profit) >= 0:
-            price = held.mark
-        elif side * (worst - loss) <= 0:
-            price = loss
-        elif side * (best - profit) >= 0:
-            price = profit
-        else:
-            continue
-        _execute(account, held, column, -held.size, price, rules, records)
-        held.served, held.stopped, held.age = np.nan, side, -1
-        held.free = held.target * side < 0  # a reversal need not wait for the next bar
-
-
-@njit(cache=True)
-def _equity(account: Any, book: Any) -> float:
-    """What the account is worth at the latest prices."""
+def _rebalance(account: Any, book: Any, limits: Any, orders: Any, trades: Any) -> None:
+    """Trade what is due to its target: sales first, so that they pay for the purchases."""
     equity = account.cash
     for held in book:
         equity += held.size * held.mark
-    return equity
+    added, room = 0.0, limits.max_leverage * equity
+    credit = room - equity
+    for held in book:
+        held.goal = held.size
+        if held.tradable and (held.due or held.underfilled):
+            held.due = held.underfilled = False
+            goal = held.target * equity / held.mark
+            if goal * held.size <= 0 or abs(goal - held.size) * held.mark > DUST * equity:
+                held.goal = goal
+        kept = _kept(held.size, held.goal)
+        added += abs(held.goal - kept) * held.mark
+        if held.idle < STUCK_DAYS:
+            room -= abs(kept) * held.mark
+        else:  # borrow against it, so that one long halt does not freeze the rest
+            credit += max(kept, 0.0) * held.mark
+    room, covers, purchases = max(room, 0.0), 0.0, 0.0
+    for held in book:
+        if held.goal == held.size:
+            continue
+        kept = _kept(held.size, held.goal)
+        if added > room + DUST * equity and held.goal != kept:  # the rest cannot be sold yet
+            held.goal = kept + (held.goal - kept) * (room / added if room > DUST * equity else 0.0)
+            held.underfilled = held.goal == 0 or not limits.drifts
+        price = _fill_price(held, held.goal - held.size, held.mark)
+        if limits.drifts and kept == 0:  # as in vectorbt, an entry's share includes its costs
+            closing = abs(held.size) * (abs(price - held.mark) + price * held.fee)
+            held.goal *= (1 - closing / equity) * held.mark / (price * (1 + held.fee))
+        if held.goal < held.size:
+            _fill(account, held, held.goal - held.size, held.mark, orders, trades)
+            held.goal = held.size
+        covers += (min(held.goal, 0.0) - min(held.size, 0.0)) * price * (1 + held.fee)
+        purchases += (max(held.goal, 0.0) - max(held.size, 0.0)) * price * (1 + held.fee)
+    # Costs come out of every purchase alike, so the order of the columns does not matter.
+    budget = max(account.cash + credit - covers, 0.0)
+    shortfall = 1 - budget / purchases if purchases > budget else 0.0
+    for held in book:
+        held.goal -= shortfall * (max(held.goal, 0.0) - max(held.size, 0.0))
+        if (held.goal - held.size) * held.mark > DUST * equity or held.size < held.goal == 0:
+            _fill(account, held, held.goal - held.size, held.mark, orders, trades)
+
+
+@register_jitable
+def stop_levels(held: Any, limits: Any) -> tuple[Any, Any]:
+    """The prices at which a position is closed at a loss and at a profit."""
+    side = held.side
+    fixed = held.entry * (side - limits.stop_loss)
+    trailing = held.peak * (side - limits.trailing_stop)
+    return side * np.maximum(fixed, trailing), held.entry * (1 + side * limits.take_profit)
 
 
 @njit(cache=True)
-def _liquidate(account: Any, book: Any, rules: Any, records: Any) -> None:
-    """Close everything. Shorts are bought in no higher than the price that leaves zero equity."""
-    owed = 0.0
-    for column, held in enumerate(book):
-        if held.size > 0:
-            _execute(account, held, column, -held.size, held.mark, rules, records)
-        owed -= held.size * held.mark * (1 + rules.slippage) * (1 + rules.fees)
-    payable = min(1.0, max(account.cash / owed, DUST)) if owed > 0 else 1.0
-    for column, held in enumerate(book):
-        if held.size < 0:
-            _execute(account, held, column, -held.size, held.mark * payable, rules, records)
+def _stop_price(held: Any, high: float, low: float, limits: Any) -> float:
+    """The level that a bar's range touches, or NaN. If it touches both, the loss counts."""
+    loss, profit = stop_levels(held, limits)
+    worst, best = (low, high) if held.side > 0 else (high, low)
+    if held.side * (worst - loss) <= 0:
+        return loss
+    return profit if held.side * (best - profit) >= 0 else np.nan
+
+
+@njit(cache=True)
+def _stand_aside(held: Any, side: float, limits: Any) -> None:
+    """After a forced exit, keep off that side. A reversal that is due need not wait."""
+    held.due, held.underfilled = held.due and held.target * side < 0, False
+    if not held.due:
+        held.served, held.stopped, held.age = np.nan, side, -1
+    _forget_entry(held, side, limits)
+
+
+@njit(cache=True)
+def _forget_entry(held: Any, side: float, limits: Any) -> None:
+    """A trade that came from an entry signal is over, and only a new one starts another."""
+    if limits.signals and held.latest * side > 0:
+        held.latest = 0.0
+    if limits.signals and held.target * side > 0:
+        held.target = 0.0
+
+
+@njit(cache=True)
+def _movable(held: Any, limits: Any) -> bool:
+    return held.stopped == 0 and (held.size == 0 or held.age >= limits.min_hold or held.leaving)
+
+
+@njit(cache=True)
+def _take_up(held: Any, weight: float, scheduled: bool, bar: int, limits: Any) -> bool:
+    """Set a symbol's target at a close, and say whether that calls for an order."""
+    before = held.target
+    if not (np.isnan(weight) or (limits.signals and weight * held.latest > 0)):
+        held.latest = weight
+    if scheduled:
+        held.target = held.latest
+        if held.target * held.stopped <= 0 or held.age >= limits.cooldown:
+            held.stopped = 0.0
+    if held.size != 0 and (held.leaving or held.outside or held.age >= limits.max_hold):
+        held.leaving = True
+        _forget_entry(held, held.side, limits)
+    if held.outside:
+        held.target = 0.0
+        _forget_entry(held, held.latest, limits)
+    if held.target * before <= 0:
+        held.signalled = bar
+    if held.target == held.served or not _movable(held, limits):
+        return False
+    held.due, held.served = True, held.target
+    return True
+
+
+@njit(cache=True)
+def _apply_band(book: Any, equity: float, limits: Any) -> None:
+    """Call off the orders that are within the band, unless their drifts crowd out an entry."""
+    added, room = 0.0, limits.max_leverage
+    for held in book:
+        weight = goal = held.size * held.mark / equity
+        far = held.target * weight <= 0 or abs(held.target - weight) > limits.band + DUST
+        if held.due and far:
+            goal = held.target
+        held.goal = goal
+        added += abs(goal - _kept(weight, goal))
+        room -= abs(_kept(weight, goal)) * (held.idle < STUCK_DAYS)
+    if added - max(room, 0.0) <= limits.band + DUST:
+        for held in book:
+            held.due = held.due and held.goal != held.size * held.mark / equity
 
 
 @njit(cache=True, nogil=True)
 def simulate(
-    quotes: Any, weights: Any, schedule: Any, rules: Any, returns: Any, records: Any
-) -> tuple[int, int]:
-    """Trade `weights` (time x symbol) and return the numbers of orders and of trades.
+    quotes: Any, costs: Any, weights: Any, schedule: Any, bars: Any, state: Any, log: Any
+) -> None:
+    """Carry `state` (limits, account, book) through the `bars` (first, past the last).
 
-    Each bar's return goes into `returns`, which starts as zeros, and as many orders as fit go into
-    `records`. Trades are counted as vectorbt does: one for each reduction, and each open position.
+    `log` takes each bar's return, as many orders and round trips as fit, and two time x symbol
+    tables unless they are empty: financing paid, with a last column for the account's interest,
+    and the trade wanted after each close, as its side times one more than the bar that decided it.
     """
-    opens, highs, lows, closes, last_bars = quotes
-    length, width = weights.shape
-    book, account = np.zeros(width, POSITION), np.zeros(1, ACCOUNT)[0]
-    account.cash = previous = rules.cash
-    has_stops = min(rules.stop_loss, rules.take_profit) < np.inf
-    ruin = RUIN * rules.cash
-    for t in range(1, length):
+    opens, highs, lows, closes, member, days = quotes
+    fees, slippage, impact, borrow_fee, funding, cash_rate, margin_rate = costs
+    returns, orders, trades, financing, wanted = log
+    limits, account, book = state[0][0], state[1][0], state[2]
+    has_stops = min(limits.stop_loss, limits.trailing_stop, limits.take_profit) < np.inf
+    width, ruin = len(book), RUIN * limits.cash
+    for t in range(bars[0], bars[1]):
+        if account.ruined:
+            return
         account.bar = t
-        due = schedule[t] if rules.scheduled else rules.band > 0
+        balance, worth, paid, due = account.cash, 0.0, 0.0, account.retry
         for s in range(width):
             held = book[s]
-            if not np.isnan(weights[t - 1, s]):
-                held.latest = weights[t - 1, s]
-            if schedule[t]:
-                held.target = held.latest
-                if held.target * held.stopped <= 0 or held.age >= rules.cooldown:
-                    held.stopped = 0.0
-            held.free = False
-            if not np.isnan(opens[t, s]):
-                held.mark = opens[t, s]
-                held.free = not held.stopped and (held.size == 0 or held.age >= rules.min_hold)
-            due |= held.free and held.target != held.served
+            if held.absent:
+                balance += held.size * held.mark
+                if not np.isnan(closes[t, s]):  # it is back, so its owner does bear the gap
+                    held.absent = False
+                    _note(account, held, held.size, held.mark, 0.0, orders)
+            elif held.size != 0:
+                rate = _at(funding, t, s) - (held.size < 0) * _at(borrow_fee, t, s)
+                charge = held.size * held.mark * rate
+                held.financing += charge
+                paid += charge
+                if len(financing):
+                    financing[t, s] = charge
+            held.tradable = not np.isnan(opens[t, s])
+            if held.tradable:
+                held.mark, held.idle, held.fee = opens[t, s], 0.0, _at(fees, t, s)
+                held.slippage, held.impact = _at(slippage, t, s), _at(impact, t, s)
+                due |= held.due
+            worth += held.size * held.mark
+        interest = balance * (_at(cash_rate, t, 0) if balance > 0 else _at(margin_rate, t, 0))
+        account.cash += interest - paid
+        account.financing += (paid - interest) / account.equity
+        account.retry = False
 
-        if _equity(account, book) > ruin:
-            if has_stops:  # first, or a purchase at the gap would move the level out of reach
-                _stop_out(account, book, opens[t], opens[t], rules, records)
+        if account.cash + worth > ruin:
+            for s in range(width):  # first, or a purchase at a gap would move the level away
+                held = book[s]
+                if held.size == 0 or not held.tradable:
+                    continue
+                gapped = has_stops and _stop_price(held, held.mark, held.mark, limits) > 0
+                if gapped or held.leaving:
+                    side = held.side
+                    _fill(account, held, -held.size, held.mark, orders, trades)
+                    _stand_aside(held, side, limits)
+                    due |= held.outside
             if due:
-                _rebalance(account, book, rules, records)
-            if has_stops:
-                _stop_out(account, book, highs[t], lows[t], rules, records)
+                _rebalance(account, book, limits, orders, trades)
+            worth = 0.0
             for s in range(width):
-                if not np.isnan(closes[t, s]):
-                    book[s].mark, book[s].age = closes[t, s], book[s].age + 1
-            for s in range(width):
-                delisted = t == last_bars[s] < length - 1 and book[s].size != 0
-                if delisted and _equity(account, book) > ruin:
-                    _execute(account, book[s], s, -book[s].size, book[s].mark, rules, records)
+                held, has_bar = book[s], not np.isnan(closes[t, s])
+                if has_stops and has_bar and held.size != 0:
+                    side, level = held.side, _stop_price(held, highs[t, s], lows[t, s], limits)
+                    if level > 0 and held.tradable:
+                        _fill(account, held, -held.size, level, orders, trades)
+                        _stand_aside(held, side, limits)
+                    elif level > 0:
+                        held.leaving = True
+                if has_bar:
+                    held.mark, held.age, held.outside = closes[t, s], held.age + 1, not member[t, s]
+                    rising = max(held.peak, highs[t, s])
+                    held.peak = rising if held.size > 0 else min(held.peak, lows[t, s])
+                if not held.tradable and held.size != 0:
+                    account.retry |= held.idle < STUCK_DAYS <= held.idle + days[t]
+                    if held.idle + days[t] >= STUCK_DAYS and not (has_bar or held.absent):
+                        held.absent, held.closed = True, t
+                        _note(account, held, -held.size, held.mark, 0.0, orders)
+                held.idle += days[t] * (not held.tradable)
+                worth += held.size * held.mark
 
-        equity = _equity(account, book)
+        equity = account.cash + worth
         if equity <= ruin:
-            _liquidate(account, book, rules, records)
-            returns[t] = max(account.cash, 0.0) / previous - 1
-            break
-        returns[t], previous = equity / previous - 1, equity
+            for s in range(width):
+                held = book[s]
+                if held.absent:
+                    held.absent = False
+                    _note(account, held, held.size, held.mark, 0.0, orders)
+                if held.size != 0:
+                    _fill(account, held, -held.size, held.mark, orders, trades)
+            interest -= min(account.cash, 0.0)  # the debt is written off: no loss exceeds 100%
+            equity = account.cash = max(account.cash, 0.0)
+            account.ruined = True
+        if len(financing):
+            financing[t, width] = -interest
+        returns[t], account.equity = equity / account.equity - 1, equity
+        if account.ruined:
+            return
 
-    still_open = 0
-    for held in book:
-        still_open += held.size != 0
-    return account.orders, account.exits + still_open
+        changed = False
+        for s in range(width):
+            changed |= _take_up(book[s], weights[t, s], schedule[t], t, limits)
+        everything = schedule[t] if limits.scheduled else changed or limits.band > 0
+        for s in range(width):
+            held = book[s]
+            movable = _movable(held, limits)
+            held.due |= everything and not limits.drifts
+            held.due &= movable and (held.target != 0 or held.size != 0)
+            held.underfilled &= movable
+            if len(wanted):
+                side = np.sign(held.target if movable else held.size)
+                decided = held.decided if side * held.size > 0 else held.signalled
+                wanted[t, s] = side * (decided + 1)
+        if limits.band > 0:
+            _apply_band(book, equity, limits)

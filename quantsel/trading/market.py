@@ -1,6 +1,6 @@
 """A period of a Panel as the engine trades it, and callers' Series laid out over it."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
@@ -8,26 +8,35 @@ import pandas as pd
 
 from quantsel.errors import DataError
 from quantsel.panel import LONE_SYMBOL, Panel, require_positive, row_name, times_of
-from quantsel.trading.calendar import bars_per_year
+from quantsel.trading.calendar import DAY, bars_per_year, rebalance_bars
+from quantsel.trading.terms import Terms
+
+STUCK_DAYS = 7.0  # a symbol that cannot be traded for this long is halted or gone, not on holiday
 
 
 class Quotes(NamedTuple):
-    """Time x symbol prices, NaN where a symbol has no bar, and the row of each one's last bar."""
+    """Time x symbol arrays, NaN where a symbol has no bar, and the days since the bar before.
+
+    `open` is the price at which an order fills, so it is also NaN on a bar that is not tradable.
+    """
 
     open: np.ndarray
     high: np.ndarray
     low: np.ndarray
     close: np.ndarray
-    last: np.ndarray
+    member: np.ndarray
+    days: np.ndarray
 
 
 @dataclass(frozen=True, eq=False)
 class Market:
-    """Tradable bars, prepared once for any number of backtests."""
+    """A period's bars (`panel`) out of a `history`, prepared once for any number of backtests."""
 
+    history: Panel
     panel: Panel
     quotes: Quotes
     bars_per_year: float
+    _schedules: dict[int | str | None, np.ndarray] = field(default_factory=dict)
 
     @classmethod
     def of(cls, prices: pd.DataFrame | Panel, rows: pd.Index | None = None) -> "Market":
@@ -35,18 +44,24 @@ class Market:
         history = Panel.of(prices, "backtests")
         panel = history if rows is None else period_of(history, rows)
         require_positive(panel.frame, "backtests")
-        opens, close = panel.fill_price, panel["close"]
+        times, opens, close = panel.times, panel.fill_price, panel["close"]
         high, low = np.maximum(opens, close), np.minimum(opens, close)
         # Without an open the fill comes at the close, after the bar's high and low.
-        if all(field in panel for field in ("open", "high", "low")):
-            opened = panel["open"] == opens
-            np.fmax(high, panel["high"], out=high, where=opened)
-            np.fmin(low, panel["low"], out=low, where=opened)
-        last = len(close) - 1 - panel.has_bar[::-1].argmax(axis=0)
-        past = history.times[history.times <= panel.times[-1]]
-        return cls(
-            panel, Quotes(opens, high, low, close, last), bars_per_year(past, panel.times[0])
-        )
+        for name, extreme, further in [("high", high, np.fmax), ("low", low, np.fmin)]:
+            if name in panel and "open" in panel:
+                further(extreme, panel[name], out=extreme, where=panel["open"] == opens)
+        days = np.r_[0.0, (times[1:] - times[:-1]) / DAY]
+        arrays = np.where(panel.tradable, opens, np.nan), high, low, close, panel.member, days
+        quotes = Quotes._make(np.require(array, None, ["C", "W"]) for array in arrays)
+        past = history.times[history.times <= times[-1]]
+        return cls(history, panel, quotes, bars_per_year(past, times[0]))
+
+    def schedule(self, rebalance: int | str | None) -> np.ndarray:
+        """Mark the closes at which new targets are taken up."""
+        if rebalance not in self._schedules:
+            past = self.history.times[self.history.times <= self.panel.times[-1]]
+            self._schedules[rebalance] = rebalance_bars(past, len(self.panel.times), rebalance)
+        return self._schedules[rebalance]
 
 
 def period_of(panel: Panel, rows: pd.Index) -> Panel:
@@ -93,14 +108,29 @@ def lay_out(panel: Panel, values: pd.Series | pd.DataFrame, what: str) -> np.nda
     return array
 
 
-def refuse_leverage(weights: np.ndarray, times: pd.Index, whose: str = "weights") -> None:
-    """Refuse what vectorbt would cut on the long side and allow on the short."""
-    gross = np.abs(weights).sum(axis=1)
-    if (excess := gross > 1 + 1e-6).any():
+def over_holidays(panel: Panel, values: np.ndarray, days: float) -> np.ndarray:
+    """Carry each symbol's value over the times at which it has no bar, for less than `days`."""
+    rows = np.maximum.accumulate(panel.has_bar * np.arange(len(panel.times))[:, None])
+    elapsed = ((panel.times - panel.times[0]) / DAY).to_numpy()
+    fresh = elapsed[:, None] - elapsed[rows] < days
+    return np.where(fresh, np.take_along_axis(values, rows, axis=0), np.nan)
+
+
+def refuse_leverage(
+    weights: np.ndarray, times: pd.Index, terms: Terms, whose: str = "weights", drifts: bool = False
+) -> None:
+    """Refuse more than `max_leverage`.
+
+    Positions that are left to drift were sized at different times, so their weights need not add
+    up. An entry then gets the room that is left.
+    """
+    sizes = np.abs(weights)
+    gross = sizes.max(axis=1) if drifts or terms.rebalance == "never" else sizes.sum(axis=1)
+    if (excess := gross > terms.max_leverage + 1e-6).any():
         row = int(excess.argmax())
         raise DataError(
-            f"{whose} ask for {gross[row]:.7g}x leverage on {row_name(times[row])}; "
-            "absolute weights may add up to 1 at most"
+            f"{whose} ask for {gross[row]:.7g}x leverage on {row_name(times[row])}, but absolute "
+            f"weights may add up to the backtest's max_leverage, which is {terms.max_leverage:g}"
         )
 
 

@@ -1,21 +1,22 @@
-"""Apply a strategy: lay out what it may see, check what it returns, and audit it."""
+"""Apply a strategy or a rule to get target weights, list a rule's trades, and audit either."""
 
 from collections.abc import Mapping
-from functools import cached_property
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
-from quantsel.errors import PluginError
 from quantsel.lookahead import refuse_leaks
 from quantsel.panel import Panel, times_of
-from quantsel.plugins import blame
-from quantsel.trading.market import carried, lay_out, period_of, refuse_leverage
-from quantsel.trading.strategies import Prices, Strategy
+from quantsel.trading.allocators import STALE_AFTER as STALE_AFTER
+from quantsel.trading.allocators import TradeAllocator, allocator_for
+from quantsel.trading.broker import round_trips
+from quantsel.trading.market import period_of
+from quantsel.trading.rules import Rule
+from quantsel.trading.strategies import Strategy
+from quantsel.trading.terms import DEFAULT_TERMS, Terms
 
-MODEL_PREFIX = "model."
-STALE_AFTER = pd.Timedelta(days=10)  # outlasts the longest regular market holidays
+AUDITED_SYMBOLS = 3  # a function of one symbol's bars runs the same code on each
 
 
 def target_weights(
@@ -23,106 +24,156 @@ def target_weights(
     forecasts: pd.Series,
     prices: pd.DataFrame | Panel,
     parameters: Mapping[str, Any] | None = None,
+    terms: Terms = DEFAULT_TERMS,
 ) -> pd.Series:
     """The strategy's target weight on every bar in the period of `forecasts`.
 
-    A bar with no forecast has weight 0. `prices` may start earlier, to let a rule's own indicators
-    warm up. Parameters that are left out take their defaults, and those of the model are ignored.
+    Parameters
+    ----------
+    strategy, forecasts
+        A bar with no forecast has weight 0. A rule reads forecasts only where it enters.
+    prices
+        They may start earlier, to let a strategy's own indicators warm up.
+    parameters
+        As a search gives them. Those that are left out take their defaults.
+    terms
+        They limit leverage, and their stops end a rule's trades. Trade the weights under
+        `strategy.terms_for(terms, parameters)`.
+
+    Returns
+    -------
+    pandas.Series
+        On the rows of `prices`.
+
+    Examples
+    --------
+    >>> import quantsel as qs
+    >>> from quantsel.trading import load_strategy
+    >>> prices = qs.sample_prices()
+    >>> forecasts = pd.Series([0.2, 0.0, -0.2], prices.index[-3:])
+    >>> target_weights(load_strategy(), forecasts, prices, {"side": "long_short"}).tolist()
+    [1.0, 0.0, -1.0]
     """
-    return Allocator(strategy.with_params(_own(parameters or {})), forecasts, prices).series({})
+    return _weights(strategy, forecasts, forecasts.index, prices, parameters, terms)
+
+
+def unfiltered_weights(
+    rule: Rule,
+    rows: pd.Index,
+    prices: pd.DataFrame | Panel,
+    parameters: Mapping[str, Any] | None = None,
+    terms: Terms = DEFAULT_TERMS,
+) -> pd.Series:
+    """Like `target_weights` for a rule that takes every trade, over the period of `rows`.
+
+    Returns
+    -------
+    pandas.Series
+
+    Examples
+    --------
+    >>> import quantsel as qs
+    >>> prices = qs.sample_prices()
+    >>> always = qs.rule(lambda bars: (bars["close"] > 0, None))
+    >>> unfiltered_weights(always, prices.index[-2:], prices).tolist()
+    [1.0, 1.0]
+    """
+    return _weights(rule, None, rows, prices, parameters, terms)
+
+
+def rule_trades(
+    rule: Rule,
+    prices: pd.DataFrame | Panel,
+    parameters: Mapping[str, Any] | None = None,
+    terms: Terms = DEFAULT_TERMS,
+) -> pd.DataFrame:
+    """Every trade of a rule, on the row of `prices` at whose close its entry was decided.
+
+    Returns
+    -------
+    pandas.DataFrame
+        `side` (1 or -1), `return` after costs and financing, and `end_time`, the bar of the exit.
+        The last two are missing for a trade that is still open.
+
+    Examples
+    --------
+    >>> import quantsel as qs
+    >>> fall = qs.rule(lambda bars: (bars["close"].pct_change() < -0.03, None))
+    >>> list(rule_trades(fall, qs.sample_prices(), {"backtest.max_hold": 5}))
+    ['side', 'return', 'end_time']
+    """
+    panel = Panel.of(prices, "rules")
+    allocator = TradeAllocator(rule, panel, panel, terms)
+    trips = round_trips(allocator.statement(_checked(rule, parameters), trades=True))
+    rows = panel.wide(np.arange(len(panel.index)))[trips["decided"], trips["column"]]
+    table = pd.DataFrame(
+        {
+            "side": trips["side"].astype(int),
+            "return": np.where(trips["open"], np.nan, trips["return"]),
+            "end_time": panel.times[trips["closed"]].where(~trips["open"]),
+        },
+        rows,
+    )
+    # A schedule can take up an entry on the symbol's holiday, which has no row to label.
+    table = table[~np.isnan(rows)].sort_index()
+    return table.set_axis(panel.index[table.index.astype(int)])
 
 
 def audit_strategy(
     strategy: Strategy,
-    forecasts: pd.Series,
+    forecasts: pd.Series | None,
     prices: pd.DataFrame | Panel,
     parameters: Mapping[str, Any] | None = None,
+    terms: Terms = DEFAULT_TERMS,
     *,
     cuts: int = 16,
 ) -> None:
-    """Raise LookAheadError if a weight depends on later prices, forecasts or listings."""
-    panel = Panel.of(prices, "strategies")
+    """Raise LookAheadError if a weight or a signal depends on later prices, forecasts or listings.
 
-    def weights_on(recent: pd.DataFrame) -> pd.Series:
-        past = panel.between(last=times_of(recent.index)[-1])
-        listed = past.select(past.symbols[past.has_bar.any(axis=0)])
-        known = forecasts.reindex(recent.index)
-        return target_weights(strategy, known, listed, parameters).rename("")
+    A rule needs no forecasts. With None, all of `prices` are used.
 
-    traded = period_of(panel, forecasts.index).frame.dropna(subset="close")
-    refuse_leaks(weights_on, traded, f"strategy {strategy.name!r}", cuts=cuts)
-
-
-class Allocator:
-    """A strategy with what it is shown, laid out once for any number of parameter sets.
-
-    A symbol's prices and forecast carry over its holidays, so that rolling windows stay whole and
-    its place in the portfolio is not given away. Nothing after the last forecast is included.
+    Examples
+    --------
+    >>> import quantsel as qs
+    >>> peek = qs.rule(lambda bars: (bars["close"].shift(-1) > bars["close"], None))
+    >>> audit_strategy(peek, None, qs.sample_prices())
+    Traceback (most recent call last):
+    quantsel.errors.LookAheadError: rule '<lambda>' looks ahead: ...
     """
+    panel, given = Panel.of(prices, "strategies"), _checked(strategy, parameters)
+    period = panel if forecasts is None else period_of(panel, forecasts.index)
+    kind = "rule" if isinstance(strategy, Rule) else "strategy"
+    if isinstance(strategy, Rule):
+        period = panel = panel.between(last=period.times[-1])
+        if not strategy.wide:
+            longest = np.argsort(-panel.has_bar.sum(axis=0), kind="stable")[:AUDITED_SYMBOLS]
+            period = panel = panel.select(panel.symbols[longest])
 
-    def __init__(
-        self, strategy: Strategy, forecasts: pd.Series, prices: pd.DataFrame | Panel
-    ) -> None:
-        history = Panel.of(prices, "strategies")
-        self.strategy, self.period = strategy, period_of(history, forecasts.index)
-        # Built-ins read no prices, so a long past would only slow every window down.
-        shown = self.period if strategy.builtin else history.between(last=self.period.times[-1])
-        self._shown, self._first = shown, len(shown.times) - len(self.period.times)
+    def decisions(recent: pd.DataFrame) -> pd.Series:
+        past = panel.between(last=times_of(recent.index)[-1])
+        past = past.select(past.symbols[past.has_bar.any(axis=0)])
+        if isinstance(strategy, Rule):
+            return past.long(TradeAllocator(strategy, past, past, terms).signals(given), "")
+        known = None if forecasts is None else forecasts.reindex(recent.index)
+        return _weights(strategy, known, recent.index, past, given, terms).rename("")
 
-        rows = np.maximum.accumulate(shown.has_bar * np.arange(len(shown.times))[:, None])
-        stamps = shown.times.tz_localize(None).to_numpy()
-        fresh = stamps[:, None] - stamps[rows] <= STALE_AFTER.to_timedelta64()
-        latest = np.take_along_axis(lay_out(shown, forecasts, "forecasts"), rows, axis=0)
-        self._forecasts = shown.table(np.where(fresh, latest, np.nan))
-        self._unforecast = ~fresh | np.isnan(latest)
-
-    def weights(self, parameters: Mapping[str, Any]) -> np.ndarray:
-        """Time x symbol targets over the period: 0 with no forecast, NaN with no bar."""
-        own, what = _own(parameters), f"strategy {self.strategy.name!r}"
-        # Copies are lazy, and keep a rule that edits its inputs from spoiling the next call.
-        prices = {name: table.copy(deep=False) for name, table in self._prices.items()}
-        with blame(f"{what} with {own}" if own else what):
-            result = self.strategy(self._forecasts.copy(deep=False), prices, **own)
-        weights = _as_array(result, self._forecasts, what)
-        weights = carried(np.where(self._unforecast, 0.0, weights)[self._first :])
-        refuse_leverage(weights, self.period.times, f"the weights of {what}")
-        return np.where(self.period.has_bar, weights, np.nan)
-
-    def series(self, parameters: Mapping[str, Any]) -> pd.Series:
-        """The same targets on the rows of the prices."""
-        return self.period.long(self.weights(parameters), "weight")
-
-    @cached_property
-    def _prices(self) -> Prices:
-        panel, fields = self._shown, () if self.strategy.builtin else self._shown.frame.items()
-        return {name: panel.table(panel.wide(values)).ffill() for name, values in fields}
+    traded = period.frame.dropna(subset="close")
+    refuse_leaks(decisions, traded, f"{kind} {strategy.name!r}", cuts=cuts)
 
 
-def _own(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    return {key: value for key, value in parameters.items() if not key.startswith(MODEL_PREFIX)}
+def _weights(
+    strategy: Strategy,
+    forecasts: pd.Series | None,
+    rows: pd.Index,
+    prices: pd.DataFrame | Panel,
+    parameters: Mapping[str, Any] | None,
+    terms: Terms,
+) -> pd.Series:
+    history = Panel.of(prices, "strategies")
+    allocator = allocator_for(strategy, history, period_of(history, rows), terms)
+    allocator.use(forecasts)
+    return allocator.period.long(allocator.weights(_checked(strategy, parameters)), "weight")
 
 
-def _as_array(result: Any, like: pd.DataFrame, what: str) -> np.ndarray:
-    """Check what a strategy returned against the forecasts that it was given."""
-    if isinstance(result, pd.Series):
-        result = result.unstack() if result.index.nlevels > 1 else result.to_frame()
-    shape = getattr(result, "shape", None)
-    if shape == (len(like),) and like.shape[1] == 1:
-        result, shape = result[:, None], like.shape
-    if shape != like.shape:
-        got = f"shape {shape}" if shape else type(result).__name__
-        raise PluginError(
-            f"{what} returned {got}, but weights must have the forecasts' shape {like.shape}: "
-            "a row for each bar and a column for each symbol"
-        )
-    if isinstance(result, pd.DataFrame):
-        if not result.index.equals(like.index):
-            raise PluginError(f"{what} returned weights on other times than its forecasts")
-        if like.shape[1] > 1 and not result.columns.equals(like.columns):
-            if set(result.columns) != set(like.columns):
-                raise PluginError(f"{what} returned columns that are not the symbols")
-            result = result[like.columns]
-    try:
-        return np.asarray(result, float)
-    except (TypeError, ValueError) as error:
-        raise PluginError(f"{what} returned weights that are not numbers: {error}") from None
+def _checked(strategy: Strategy, parameters: Mapping[str, Any] | None) -> dict[str, Any]:
+    return {name: strategy.check(name, value) for name, value in (parameters or {}).items()}

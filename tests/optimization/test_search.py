@@ -53,7 +53,7 @@ def test_a_plateau_beats_a_lone_peak():
     skill = [0, 0, 5, 0, 0, 0, 0.5, 0.5, 0.5, 0.5, 0]
 
     def forecasts(params):
-        return skill[params["n"]] * MOVE + NOISE
+        return skill[params["model.n"]] * MOVE + NOISE
 
     grid = {"model.n": range(len(skill))}
     assert run(forecasts, grid=grid, prefer="peak").model_params == {"n": 2}
@@ -108,8 +108,8 @@ def test_forecasts_are_made_once_for_each_model_setting(method):
 
     grid = {"threshold": [0, 0.1, 0.2], "model.skill": [0.0, 1.0]}
     search = Search(grid=grid, method=method, trials=30, prefer="peak")
-    result = optimize(PRICES, lambda p: p["skill"] * MOVE + NOISE, THRESHOLD, search, map=spy)
-    assert sorted(call["skill"] for call in calls) == [0.0, 1.0]
+    result = optimize(PRICES, lambda p: p["model.skill"] * MOVE + NOISE, THRESHOLD, search, map=spy)
+    assert sorted(call["model.skill"] for call in calls) == [0.0, 1.0]
     assert result.model_params == {"skill": 1.0}
     assert len(result.candidates) <= 6
 
@@ -143,7 +143,7 @@ def test_ranges_become_values(name, span, expected):
 
 def test_optuna_homes_in_and_repeats_for_a_seed():
     def forecasts(params):
-        return np.exp(-((params["x"] - 7) ** 2)) * MOVE + NOISE
+        return np.exp(-((params["model.x"] - 7) ** 2)) * MOVE + NOISE
 
     grid = {"model.x": {"low": 0.0, "high": 10.0}, "smoothing": {"low": 1, "high": 2}}
     search = Search(grid=grid, method="optuna", trials=56)
@@ -171,7 +171,11 @@ def test_optuna_homes_in_and_repeats_for_a_seed():
         ({"grid": {"threshold": {"low": 0, "high": 1, "log": True}}}, "low above 0"),
         ({"grid": {"threshold": {"low": 0, "high": 1, "step": 1e-12}}}, "over the limit"),
         ({"grid": {"threshold": range(2000), "smoothing": range(1, 2000)}}, "over the limit"),
+        ({"grid": {"threshold": {"low": 0, "high": 1e300, "step": 1e-300}}}, "over the limit"),
         ({"grid": {"model.depth": [1, 2]}}, "as a function"),
+        ({"grid": {"model.depth": range(900_000)}}, "1,000 model settings"),
+        ({"grid": {"backtest.fees": [0, 0.1]}}, "cannot be searched"),
+        ({"grid": {"backtest.stop_loss": [2]}}, "less than 1"),
         ({"constraints": ["smothing > 1"]}, "did you mean 'smoothing'"),
         ({"constraints": ["smoothing = 1"]}, "not a condition"),
         ({"constraints": ["smoothing + 1"]}, "not a condition"),

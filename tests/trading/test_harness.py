@@ -7,6 +7,7 @@ import pytest
 from quantsel.errors import ConfigError, DataError
 from quantsel.trading import Terms, backtest, buy_and_hold, evaluate
 from tests.markets import ragged_panel, random_bars
+from tests.trading.ledgers import bars, orders, panel
 
 FREE = Terms(fees=0)
 
@@ -73,18 +74,6 @@ def held_choices(prices, choices, seed):
     return pd.DataFrame(np.array(choices, float)[picks[: len(close)]], close.index, close.columns)
 
 
-def bars(*closes, **columns):
-    """Daily bars that open, peak and bottom at their close unless told otherwise."""
-    times = pd.bdate_range("2020-01-06", periods=len(closes), name="time")
-    table = dict.fromkeys(["open", "high", "low", "close"], closes) | columns
-    return pd.DataFrame(table, index=times, dtype=float)
-
-
-def orders(prices, weights, **terms):
-    records = backtest(prices, weights, **{"fees": 0} | terms).orders.values
-    return [(int(r["idx"]), "BS"[r["side"]], round(float(r["price"]), 6)) for r in records]
-
-
 CASES = {
     "long": [[0], [1], [0.4]],
     "short": [[0], [-1], [-0.5]],
@@ -100,8 +89,8 @@ def test_equity_and_fills_match_a_ledger(case, stops):
     prices = ragged_panel(150, len(CASES[case][0]), ragged=False, seed=3)
     weights = held_choices(prices, CASES[case], seed=1)
     equity, fills = ledger(prices, weights, 0.001, 0.002, **stops)
-    result = evaluate(prices, weights, Terms(fees=0.001, slippage=0.002, **stops))
-    portfolio = backtest(prices, weights, fees=0.001, slippage=0.002, **stops)
+    result = evaluate(prices, weights, Terms(fees=0.001, slippage=0.002, borrow_fee=0, **stops))
+    portfolio = backtest(prices, weights, **result.terms.options())
     records = portfolio.orders.values
 
     np.testing.assert_allclose(portfolio.value(), equity, rtol=1e-9)
@@ -110,7 +99,7 @@ def test_equity_and_fills_match_a_ledger(case, stops):
     np.testing.assert_allclose(records["size"] * (1 - 2 * records["side"]), fills["size"])
     np.testing.assert_allclose(records["price"], fills["price"])
     assert result.trades["pnl"].sum() == pytest.approx(equity[-1] - 100_000)
-    assert len(result.trades) == result.metrics["trades"] > 10
+    assert len(result.trades) == result.metrics["trades"] == portfolio.positions.count() > 5
 
 
 def test_agrees_with_backtesting_py():
@@ -205,10 +194,6 @@ def test_an_exit_waits_out_a_missing_bar():
     assert orders(bars(10, 11, np.nan, 13), [1, 0, 0, 0]) == [(1, "B", 11), (3, "S", 13)]
 
 
-def panel(**symbols):
-    return pd.concat(symbols, names=["symbol"]).swaplevel().sort_index().dropna()
-
-
 def test_a_purchase_waits_for_the_sale_that_pays_for_it():
     prices = panel(A=bars(10, 10, np.nan, 12, 12), B=bars(20, 20, 20, 20, 20))
     weights = pd.DataFrame({"A": [1, 0, 0, 0, 0], "B": [0, 1, 1, 1, 1]}, prices.index.levels[0])
@@ -216,11 +201,13 @@ def test_a_purchase_waits_for_the_sale_that_pays_for_it():
     assert backtest(prices, weights, fees=0).assets().iloc[-1]["B"] == pytest.approx(6000)
 
 
-def test_a_delisted_symbol_is_closed_at_its_last_price_and_frees_its_cash():
-    prices = panel(A=bars(10, 10, 5, np.nan, np.nan), B=bars(20, 20, 20, 20, 40))
-    weights = pd.Series([1, 0, 1, 0, 1, 0, 1, 1], prices.index)
-    assert orders(prices, weights) == [(1, "B", 10), (2, "S", 5), (4, "B", 40)]
-    assert evaluate(prices, weights, FREE).equity.iloc[-1] == pytest.approx(0.5)
+def test_a_delisted_symbol_is_booked_as_sold_at_its_last_price_after_a_week():
+    prices = panel(A=bars(10, 10, 5, *[np.nan] * 8), B=bars(*[20] * 10, 40))
+    weights = pd.Series([1, 0] * 3 + [1] * 8, prices.index)
+    assert orders(prices, weights) == [(1, "B", 10), (7, "S", 5), (8, "B", 20)]
+    result = evaluate(prices, weights, FREE)
+    assert result.equity.iloc[-1] == pytest.approx(1.0)
+    assert list(result.trades["status"]) == ["closed", "open"]
 
 
 @pytest.mark.parametrize("opens", [[10, 10, 30, 5, 5], [10, 10, 11, 5, 5]])
@@ -282,7 +269,7 @@ def test_a_band_skips_small_changes_and_restores_large_drifts():
     flat = bars(*[10] * 6)
     weights = [0.5, 0.55, 0.7, 0.05, 0, 0]
     assert [order[0] for order in orders(flat, weights, band=0.1)] == [1, 3, 4, 5]
-    assert orders(bars(10, 10, 11, 20), [0.5] * 4, band=0.1) == [(1, "B", 10), (3, "S", 20)]
+    assert orders(bars(10, 10, 11, 20, 21), [0.5] * 5, band=0.1) == [(1, "B", 10), (4, "S", 21)]
 
 
 def test_drifts_within_the_band_do_not_crowd_out_an_entry():

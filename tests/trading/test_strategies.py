@@ -12,7 +12,10 @@ from quantsel.trading import audit_strategy, load_strategy, strategy, target_wei
 from quantsel.trading.builtin import BUILTIN
 from tests.markets import ragged_panel, random_bars
 
-PLUGINS = sorted((Path(__file__).parents[2] / "strategies").glob("*.py"))
+PLUGINS = [
+    Path(__file__).parents[2] / f"strategies/{name}.py"
+    for name in ("risk_parity", "sticky_threshold", "trend_filter")
+]
 PRICES = random_bars(300)
 
 
@@ -126,6 +129,8 @@ def test_a_grid_must_name_parameters():
 @pytest.mark.parametrize("prices", [PRICES, ragged_panel(300)], ids=["one", "panel"])
 def test_shipped_strategies_are_causal_and_travel_to_workers(name, prices):
     rule = cloudpickle.loads(cloudpickle.dumps(load_strategy(name)))
+    if rule.ranks and prices is PRICES:
+        prices = ragged_panel(300, 2, ragged=False)
     forecasts = noise(prices, rule.needs)
     result = optimize(prices, forecasts, rule)
     audit_strategy(rule, forecasts, prices, result.parameters)

@@ -1,0 +1,68 @@
+"""What a book is judged against: the thing that it would replace."""
+
+from collections.abc import Sequence
+from typing import Any, TypeAlias
+
+import numpy as np
+import pandas as pd
+
+from quantsel.errors import ConfigError, DataError, unknown
+from quantsel.optimization.search import SearchResult
+from quantsel.panel import PRICE_COLUMNS, Panel, row_name
+from quantsel.trading.calendar import YEAR_DAYS
+from quantsel.trading.harness import buy_and_hold
+from quantsel.trading.market import STUCK_DAYS, carried
+from quantsel.trading.performance import Performance
+from quantsel.trading.terms import RATES, Terms
+
+CASH, BUY_AND_HOLD, UNFILTERED = "cash", "buy-and-hold", "the unfiltered rule"
+NEUTRAL = 0.2  # the most net exposure, as a share of gross, of a book that counts as neutral
+
+Benchmark: TypeAlias = str | pd.Series | pd.DataFrame | None
+
+
+def is_neutral(holdout: Performance, searches: Sequence[SearchResult]) -> bool:
+    """Whether longs and shorts offset each other, by weights that no holdout return has moved.
+
+    Those are the first search's in-sample weights or, with no search, the first that are held.
+    """
+    if searches and (weights := searches[0].weights) is not None:
+        net, gross = weights.groupby(level=0).sum().abs().sum(), weights.abs().sum()
+    else:
+        targets = carried(holdout.weights)
+        first = targets[targets.any(axis=1).argmax()]
+        net, gross = abs(first.sum()), np.abs(first).sum()
+    return bool(net < NEUTRAL * gross)
+
+
+def hold_benchmark(named: Benchmark, market: Performance) -> tuple[str, Performance]:
+    """A benchmark's name and backtest, over the same bars as `market`, which is buy-and-hold."""
+    history, times = market.market.history, market.market.panel.times
+    if isinstance(named, str):
+        if named in (BUY_AND_HOLD, "buy_and_hold"):
+            return BUY_AND_HOLD, market
+        if named == CASH:
+            return CASH, Performance(market.broker, np.zeros(market.weights.shape))
+        if named not in history.symbols:
+            choices = [CASH, "buy_and_hold", *history.symbols]
+            raise ConfigError(unknown("benchmark", named, choices))
+        name, bars = named, next(history.select([named]).each_symbol())[1]
+    else:
+        name = "the benchmark"
+        bars = named.to_frame("close") if isinstance(named, pd.Series) else named
+    own = Panel.of(bars, "benchmarks")
+    if len(own.symbols) > 1 or (own.times.tz is None) != (times.tz is None):
+        raise DataError("a benchmark must be one symbol's prices, stamped as the prices are")
+    bars = next(own.each_symbol())[1].filter(PRICE_COLUMNS).reindex(times)
+    covered, slack = times[bars["close"].notna()], pd.Timedelta(days=STUCK_DAYS)
+    if covered.empty or covered[0] > times[0] + slack or covered[-1] < times[-1] - slack:
+        period = f"{row_name(times[0])} to {row_name(times[-1])}"
+        raise DataError(f"the benchmark needs prices on the holdout's bars, from {period}")
+    # Costs that were given for each symbol say nothing of this one.
+    flat: dict[str, Any] = {
+        k: v for k, v in market.terms if k in RATES and isinstance(v, float) and "fund" not in k
+    }
+    years = market.market.quotes.days[1:] / YEAR_DAYS
+    cash_rate = pd.Series(market.broker.risk_free[1:] / years, times[:-1])
+    terms = Terms(**flat | {"cash": market.terms.cash, "cash_rate": cash_rate})
+    return name, buy_and_hold(bars, times, terms)
