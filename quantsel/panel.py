@@ -55,7 +55,8 @@ class Panel:
             return prices
         _check_prices(prices, step)
         frame = prices.copy(deep=False)
-        frame.attrs = {}  # pandas would deep-copy the notes at every step
+        # Not the notes, which pandas would deep-copy at every step.
+        frame.attrs = {key: prices.attrs[key] for key in ["utc_offsets"] if prices.attrs.get(key)}
         if frame.index.nlevels == 1:
             cells = np.arange(len(frame)), np.zeros(len(frame), int)
             return cls(frame, frame.index, pd.Index([LONE_SYMBOL]), cells)
@@ -70,6 +71,11 @@ class Panel:
     @property
     def shape(self) -> tuple[int, int]:
         return len(self.times), len(self.symbols)
+
+    @property
+    def utc_offsets(self) -> tuple[float, float] | None:
+        """The least and most hours east of UTC of the bars' clock, if their file told."""
+        return self.frame.attrs.get("utc_offsets")
 
     def __contains__(self, field: str) -> bool:
         return field in self.frame.columns

@@ -133,6 +133,9 @@ class Features(Options):
     columns."""
     outside: Sequence[Outside] = ()
     """Series from elsewhere, joined as of the time at which they were known."""
+    timeframes: Mapping[str, Sequence[str] | Mapping[str, Any]] | None = None
+    """Features of slower bars: for each length, such as 1W, a list of names, or a preset, names,
+    formulas and windows. Each bar sees the last slower bar that is complete."""
     scale_free: bool = True
     """Give indicators that are in units of price or volume as ratios. False keeps their units."""
 

@@ -1,6 +1,7 @@
 """Causal, scale-free features from prices, and the checks that keep the future out of them."""
 
-from quantsel.features.factory import FeatureSet, audit_features, build_features
+from quantsel.features.audit import audit_features
+from quantsel.features.factory import FeatureSet, build_features
 from quantsel.features.formulas.across import rank_within_dates
 from quantsel.features.outside import Outside
 from quantsel.features.registry import catalogue, describe

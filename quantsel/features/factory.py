@@ -5,7 +5,6 @@ from __future__ import annotations
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from functools import partial
-from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -29,10 +28,12 @@ from quantsel.features.formulas.templates import (
     with_windows,
 )
 from quantsel.features.indicator import Choice, builtin_features
-from quantsel.features.outside import Outside, load_outside, outside_features
+from quantsel.features.outside import Outside, load_outside, outside_features, outside_notes
 from quantsel.features.registry import RANK_OF, Preset, Windows, check_windows, choose
+from quantsel.features.timeframes import from_slower_bars, slower_options, slower_panel
 from quantsel.features.user import UserFeature, audit_cuts, load_features, plugin_features
 from quantsel.lookahead import Recipe, find_leaks
+from quantsel.options import checked
 from quantsel.panel import Panel
 from quantsel.progress import step
 
@@ -47,6 +48,7 @@ def build_features(
     plugins: Sequence[Any] = (),
     ranks: bool | Sequence[str] = False,
     outside: Sequence[Outside] = (),
+    timeframes: Mapping[str, Any] | None = None,
     scale_free: bool = True,
 ) -> pd.DataFrame:
     """Compute features for each symbol, from its bars up to and including each row.
@@ -74,6 +76,9 @@ def build_features(
         In a panel, add each feature's rank among the members, or only those of the listed columns.
     outside
         Series from elsewhere, joined as of the time at which they were known.
+    timeframes
+        Features of slower bars: for each length, a list of names, as in {"1W": ["rsi"]}, or a
+        preset, names, formulas and windows. Each bar sees the last slower bar that is complete.
     scale_free
         Give indicators that are in units of price or volume as ratios. False keeps their units.
 
@@ -81,6 +86,7 @@ def build_features(
     -------
     DataFrame
         On the prices' index, with NaN during warm-up and on bars that lack an input.
+        `attrs["notes"]`, if present, tells of outside series that matched in part or came late.
 
     Examples
     --------
@@ -89,7 +95,7 @@ def build_features(
     ['rsi_14', 'return_5']
     """
     panel = Panel.of(prices, "features")
-    return FeatureSet.of(
+    features = FeatureSet.of(
         preset=preset,
         names=names,
         formulas=formulas,
@@ -97,8 +103,13 @@ def build_features(
         plugins=plugins,
         ranks=ranks,
         outside=outside,
+        timeframes=timeframes,
         scale_free=scale_free,
-    ).build(panel)[0]
+    )
+    table = features.build(panel)[0]
+    if notes := features.notes(panel):
+        table.attrs["notes"] = notes
+    return table
 
 
 @dataclass(frozen=True)
@@ -115,16 +126,19 @@ class FeatureSet:
     plugins: Any = ()
     ranks: Any = False
     outside: Any = ()
+    timeframes: Any = None
     scale_free: bool = True
 
     @classmethod
     def of(cls, **options: Any) -> FeatureSet:
         given = cls(**options)
+        slower = checked(given.timeframes or {}, Mapping[str, Any], "timeframes")
         check_templates(given._chosen()[1])
         return replace(
             given,
             plugins=[one for plugin in listed(given.plugins) for one in load_features(plugin)],
             outside=[load_outside(source) for source in listed(given.outside)],
+            timeframes={length: cls.of(**slower_options(own)) for length, own in slower.items()},
         )
 
     def build(
@@ -161,6 +175,10 @@ class FeatureSet:
         table = pd.DataFrame(block.T, index, names, copy=False)
         return table, {name: known[name].description for name in names}
 
+    def notes(self, panel: Panel) -> list[str]:
+        """What the user should know of how the outside series were joined."""
+        return [note for source in self.outside for note in outside_notes(source, panel)]
+
     def audit(self, prices: pd.DataFrame, cuts: int | None = None) -> pd.DataFrame:
         """The table that `audit_features` gives."""
         panel = Panel.of(prices, "features")
@@ -177,9 +195,13 @@ class FeatureSet:
             for recipe in recipes:
                 leaks += find_leaks(recipe, panel.frame, cuts=cuts)
                 advance()
+        rows = {leak.column: (leak.first_bad_row, leak.cut, leak.reason) for leak in leaks}
+        for one in self.plugins:
+            for column, reason in one.hidden_leaks(one.table(panel), panel):
+                rows.setdefault(column, (None, None, reason))
         return pd.DataFrame(
-            [(leak.first_bad_row, leak.cut, leak.reason) for leak in leaks],
-            index=pd.Index([leak.column for leak in leaks], name="feature"),
+            list(rows.values()),
+            index=pd.Index(list(rows), name="feature"),
             columns=["first_bad_row", "cut", "reason"],
         )
 
@@ -202,6 +224,9 @@ class FeatureSet:
         features = builtin_features(choices, panel, self.scale_free)
         features += [one for code in self.plugins for one in plugin_features(code, panel, audit)]
         features += [one for source in self.outside for one in outside_features(source, panel)]
+        for length, own in (self.timeframes or {}).items():
+            slow = slower_panel(panel, length)
+            features += from_slower_bars(own._features(slow, audit).values(), slow, length)
         features += formula_features(templates, panel, features)
         if not features:
             raise ConfigError(
@@ -220,44 +245,6 @@ class FeatureSet:
         for name in names[names.duplicated()]:
             raise ConfigError(f"two features are named {name!r}; give yours another name")
         return dict(zip(names, features, strict=True))
-
-
-def audit_features(
-    prices: pd.DataFrame,
-    function: str | Path | Recipe | Sequence[Any] | None = None,
-    *,
-    cuts: int | None = None,
-    plugins: Sequence[Any] = (),
-    **options: Any,
-) -> pd.DataFrame:
-    """Recompute features on truncated prices, and list each column that changes.
-
-    Parameters
-    ----------
-    prices
-        One symbol's bars or a panel.
-    function
-        Your features, in any form that `plugins` takes. Given this, no preset is implied.
-    cuts
-        How many cut points to spread over the history. More find rarer leaks.
-    plugins, **options
-        As for `build_features`.
-
-    Returns
-    -------
-    DataFrame
-        For each leak, the `first_bad_row`, the `cut` that showed it, and the `reason` in words.
-
-    Examples
-    --------
-    >>> import quantsel as qs
-    >>> def tomorrow(bars): return bars["close"].shift(-1)
-    >>> list(qs.audit_features(qs.sample_prices(), tomorrow).index)
-    ['tomorrow']
-    """
-    if function is not None:
-        options.setdefault("preset", "none")
-    return FeatureSet.of(plugins=listed(function) + listed(plugins), **options).audit(prices, cuts)
 
 
 def listed(value: Any) -> list[Any]:

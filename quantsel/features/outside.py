@@ -4,7 +4,7 @@ import inspect
 from collections.abc import Iterator, Mapping
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
@@ -12,12 +12,15 @@ import pandas as pd
 from quantsel.data import read_table
 from quantsel.data.sessions import ANY_EVE, on_trading_dates
 from quantsel.errors import ConfigError, DataError, unknown
+from quantsel.features.clocks import DAY, HOUR, offsets_of, timing
 from quantsel.features.feature import Feature
 from quantsel.features.registry import check_windows
 from quantsel.options import Options
 from quantsel.panel import Panel, time_span, times_of
+from quantsel.wording import listing, plural
 
-_DAY = pd.Timedelta(days=1)
+_SHORTEST_LIFE = 7 * DAY  # outlasts a first weekend or holiday
+_FIRST_LIFE = 400 * DAY  # A first value has no pause to go by, and may be a yearly figure.
 
 
 class Outside(Options):
@@ -35,8 +38,8 @@ class Outside(Options):
     changes: tuple[int, ...] | int = ()
     """Also add each column's change over these numbers of its own observations."""
     timezone: str | None = None
-    """The zone of the bars' clock, for intraday bars and a series stamped with offsets or
-    epochs."""
+    """The zone of the bars' clock, if their file gave no offsets. Stamps that have no offset are
+    then taken to be on that clock."""
     reading: Mapping[str, str | int] | None = None
     """Options of `read_table` that the file needs, such as date_order, decimal or sheet."""
 
@@ -52,40 +55,91 @@ def load_outside(source: Any) -> Outside:
 
 def outside_features(source: Outside, panel: Panel) -> Iterator[Feature]:
     """A loaded source's columns and their changes, each as it was known at a bar's close."""
-    columns = pd.DataFrame(source.path).columns
-    if all(np.isnan(_join(source, column, 0, panel)).all() for column in columns):
-        raise DataError(
-            f"outside series {columns[0]!r} has no value for any bar; check its dates and symbols"
-        )
-    for column in columns:
+    join = _Join(source, panel)
+    if all(np.isnan(join.values(column, 0, panel)).all() for column in join.table):
+        hint = "; ".join(["check its dates and symbols", *join.notes()])
+        raise DataError(f"{join.what} has no value for any bar; {hint}")
+    for column in join.table:
         name = f"{source.name}_{column}" if source.name else str(column)
         words = f"value of the outside {name}"
-        yield Feature(name, f"Latest known {words}", partial(_join, source, column, 0), False)
+        yield Feature(name, f"Latest known {words}", partial(join.values, column, 0), False)
         for step in np.ravel(source.changes).tolist():
             change = f"Change over {step} observations in the {words}"
             yield Feature(
-                f"{name}_change_{step}", change, partial(_join, source, column, step), False
+                f"{name}_change_{step}", change, partial(join.values, column, step), False
             )
 
 
-def _join(source: Outside, column: Any, step: int, panel: Panel) -> np.ndarray:
-    table, what = pd.DataFrame(source.path), f"outside series {column!r}"
-    if table.index.nlevels > panel.index.nlevels:
-        raise DataError(f"{what} has several symbols, but the prices have one; pass its rows only")
-    series = _on_clock_of(panel.times, table[[column]], source.timezone, what)[column].dropna()
-    values = np.full(panel.shape, np.nan)
-    for columns, own in _by_symbol(series, panel.symbols):
-        latest = _latest(own.index, panel.times, source.lag, what)
-        values[:, columns] = np.append(own.diff(step) if step else own, np.nan)[latest, None]
-    return values[panel.cells]
+def outside_notes(source: Outside, panel: Panel) -> list[str]:
+    join = _Join(source, panel)
+    return [f"The {join.what}: {note}." for note in join.notes()]
 
 
-def _by_symbol(series: pd.Series, symbols: pd.Index) -> list[tuple[Any, pd.Series]]:
-    """Each part of the series, indexed by time, with the panel's columns that it is for."""
-    if series.index.nlevels == 1:
-        return [(slice(None), series)] if len(series) else []
-    parts = series.groupby(level=1, observed=True)
-    return [([symbols.get_loc(key)], own.droplevel(1)) for key, own in parts if key in symbols]
+class _Join:
+    """A source lined up with a panel: when each of its rows is known, and whose it is."""
+
+    def __init__(self, source: Outside, panel: Panel) -> None:
+        self.table, self.lag = cast(pd.DataFrame, source.path), source.lag
+        index, self.what = self.table.index, f"outside series {self.table.columns[0]!r}"
+        self.stamps, offsets = times_of(index), self.table.attrs["utc_offsets"]
+        self.timing = timing(self.stamps, offsets, panel, source.timezone, self.what)
+        self.known = self.timing.stamps + _delay(source.lag) + self.timing.hours * HOUR
+        self.symbols = panel.symbols.astype(str)  # One file may hold 7203 as a number, one as text.
+        self.owners = index.get_level_values(1).astype(str) if index.nlevels > 1 else None
+        if self.owners is not None and panel.index.nlevels == 1:
+            raise DataError(
+                f"{self.what} has several symbols, but the prices have one; pass its rows only"
+            )
+        self.parts: list[tuple[Any, np.ndarray]] = [(slice(None), np.arange(len(index)))]
+        if self.owners is not None:
+            rows_of = self.table.groupby(self.symbols.get_indexer(self.owners)).indices
+            self.parts = [([column], rows) for column, rows in rows_of.items() if column >= 0]
+
+    def values(self, column: Any, step: int, panel: Panel) -> np.ndarray:
+        series, wide = self.table[column].to_numpy(), np.full(panel.shape, np.nan)
+        parts = [(place, rows[~np.isnan(series[rows])]) for place, rows in self.parts]
+        parts = [(place, rows) for place, rows in parts if len(rows)]
+        if self.lag is None and parts:
+            self._require_frequent([rows for _, rows in parts], panel)
+        for place, rows in parts:
+            own = pd.Series(series[rows]).diff(step) if step else series[rows]
+            wide[:, place] = np.append(own, np.nan)[
+                _latest(self.known[rows], self.timing.bars), None
+            ]
+        return wide[panel.cells]
+
+    def _require_frequent(self, parts: list[np.ndarray], panel: Panel) -> None:
+        """A monthly figure is stamped with the month that it describes, weeks before it is out."""
+        gaps = pd.Index(np.concatenate([self.stamps[rows].diff() for rows in parts]))
+        longest = 3 * DAY if self.stamps.is_normalized else panel.times.diff().median()
+        if not gaps.median() <= longest:
+            raise ConfigError(
+                f"{self.what} may describe a period that is not over, so it needs a lag: how long "
+                "after its stamp each value is published, such as 45D, or 0D if it is stamped on "
+                "publication"
+            )
+
+    def notes(self) -> Iterator[str]:
+        if self.timing.guessed:
+            yield (
+                "it or the prices give no offset from UTC, so it is seen as late as the two clocks "
+                "could require; set its timezone if they share one"
+            )
+        if self.owners is not None:
+            if strangers := list(self.owners.unique().difference(self.symbols)):
+                yield f"{plural(len(strangers), 'symbol')} matched no prices: {listing(strangers)}"
+            if bare := list(self.symbols.difference(self.owners.unique())):
+                yield f"it has no row for {plural(len(bare), 'symbol')}: {listing(bare)}"
+
+
+def _latest(known: pd.DatetimeIndex, bars: pd.DatetimeIndex) -> np.ndarray:
+    """The position in `known` of the value that each bar sees, or -1."""
+    # Months, business days and clocks that go back can reorder stamps.
+    times = pd.Series(known).cummax()
+    latest = pd.Index(times).searchsorted(bars, side="right") - 1
+    # Whether a pause is the end shows only later, so a value expires by the pauses before it.
+    life = (2 * times.diff().cummax()).clip(lower=_SHORTEST_LIFE).fillna(_FIRST_LIFE)
+    return np.where(bars > pd.Index(times + life)[latest], -1, latest)
 
 
 def _read(source: Outside) -> pd.DataFrame:
@@ -102,6 +156,7 @@ def _read(source: Outside) -> pd.DataFrame:
             table = table.tz_localize("UTC", level=0)
     if not isinstance(times_of(table.index), pd.DatetimeIndex) or times_of(table.index).hasnans:
         raise DataError(f"{what} needs a date or time on every row")
+    offsets = offsets_of(times_of(table.index)) or table.attrs.get("utc_offsets")
     table = on_trading_dates(table, ANY_EVE)
     if not (table.index.is_unique and table.columns.is_unique):
         raise DataError(f"{what} repeats a time or a column; keep the value first published")
@@ -113,63 +168,12 @@ def _read(source: Outside) -> pd.DataFrame:
     numeric = numeric[list(wanted or numeric.columns)].astype(float)
     if numeric.empty:
         raise DataError(f"{what} holds no numbers")
-    return numeric.where(np.isfinite(numeric)).sort_index()
-
-
-def _on_clock_of(bars: pd.Index, table: pd.DataFrame, zone: str | None, what: str) -> pd.DataFrame:
-    """Loaded prices have no zone, and bars east of the series' clock would see it hours early."""
-    stamps = times_of(table.index)
-    if stamps.tz is None and bars.tz is not None and not stamps.is_normalized:
-        raise DataError(f"the prices have a time zone, but the {what} has none")
-    if stamps.tz is None or bars.tz is not None:
-        return table
-    if not stamps.is_normalized:
-        if zone is None and not _are_daily(bars):
-            raise ConfigError(
-                f"{what} has a time zone and the bars have none; set its timezone to theirs, "
-                "which is 'UTC' if they were loaded from Yahoo, from epochs or with offsets"
-            )
-        try:
-            table = table.tz_convert(zone or "UTC", level=0)
-        except (KeyError, ValueError, OSError):
-            raise ConfigError(f"unknown timezone {zone!r}; try 'Europe/Paris'") from None
-    table = table.tz_localize(None, level=0)
-    # When the clocks go back an hour comes twice, and its first pass is the one known earlier.
-    return table[~table.index.duplicated()].sort_index()
-
-
-def _are_daily(bars: pd.Index) -> bool:
-    return bool(bars.is_normalized or bars.diff().median() >= _DAY)
+    numeric = numeric.where(np.isfinite(numeric)).sort_index()
+    numeric.attrs = {"utc_offsets": offsets}
+    return numeric
 
 
 def _delay(lag: str | int | None) -> pd.DateOffset:
     if (delay := time_span("0D" if lag in (None, 0, "0") else str(lag))) is None:
         raise ConfigError(f"lag must be a time such as 0D, 1B, 45D or 2h, not {lag!r}")
     return delay
-
-
-def _latest(stamps: pd.DatetimeIndex, bars: pd.Index, lag: Any, what: str) -> np.ndarray:
-    """The position in `stamps` of the newest value known at each time, or -1."""
-    dated, gaps = stamps.is_normalized, stamps[1:] - stamps[:-1]
-    if lag is None and not gaps.median() <= (
-        3 * _DAY if dated else (bars[1:] - bars[:-1]).median()
-    ):
-        # A monthly figure is stamped with the month that it describes, weeks before it comes out.
-        raise ConfigError(
-            f"{what} may describe a period that is not over, so it needs a lag: how long after its "
-            "stamp each value is published, such as 45D, or 0D if it is stamped on publication"
-        )
-    delay, times = _delay(lag), bars
-    if dated:  # Dates are compared by the wall clock; a day's value is known only as it ends.
-        stamps, times = stamps.tz_localize(None), times.tz_localize(None)
-        if _are_daily(bars):
-            known, times = stamps + delay, times.normalize()
-        else:
-            known = stamps + delay + _DAY
-    else:
-        known = stamps + delay
-    # Adding months or business days can reorder stamps within a day.
-    known = pd.DatetimeIndex(pd.Series(known).cummax())
-    latest = known.searchsorted(times, side="right") - 1
-    # A series that has stopped is carried no longer than the longest pause it ever made.
-    return np.where(times > known[-1] + gaps.max(), -1, latest)

@@ -42,7 +42,18 @@ def indicators() -> dict[str, Indicator]:
 
 
 def catalogue() -> pd.DataFrame:
-    """Every built-in feature: its family, inputs, usual window, library, presets and meaning."""
+    """Every built-in feature: its family, inputs, usual window, library, presets and meaning.
+
+    Returns
+    -------
+    DataFrame
+        A row for each name that `names` takes.
+
+    Examples
+    --------
+    >>> catalogue().loc["rsi", "source"]
+    'TA-Lib'
+    """
     members = {
         preset: {choice.indicator.name for choice in _preset(preset)}
         for preset in get_args(Preset)
@@ -64,7 +75,18 @@ def catalogue() -> pd.DataFrame:
 
 
 def describe(column: object) -> str:
-    """What a built-in column means, in words. Empty for any other name."""
+    """What a built-in column means, in words.
+
+    Returns
+    -------
+    str
+        Empty for any other name.
+
+    Examples
+    --------
+    >>> describe("natr_14")
+    'Average true range as a percentage of the close over 14 bars'
+    """
     name = str(column)
     if name.endswith("_rank"):
         return RANK_OF + (describe(name[:-5]) or name[:-5])

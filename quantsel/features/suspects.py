@@ -16,7 +16,18 @@ def flag_suspects(X: pd.DataFrame, y: pd.Series) -> pd.DataFrame:
 
     Any column is suspect if it all but copies the label. In a table indexed by time, so is one
     that is strong on its own row and much weaker when stale: honest strong predictors, such as
-    volatility, are strong because they persist. `score` is the absolute rank correlation.
+    volatility, are strong because they persist.
+
+    Returns
+    -------
+    DataFrame
+        For each suspect, its `score`, the absolute rank correlation, and the `reason` in words.
+
+    Examples
+    --------
+    >>> y = pd.Series(np.random.default_rng(0).normal(size=200))
+    >>> list(flag_suspects(pd.DataFrame({"copy": 2 * y, "stale": y.shift()}), y).index)
+    ['copy']
     """
     if len(X) != len(y) or not X.index.equals(y.index):
         raise DataError("the features and the label must have the same index")

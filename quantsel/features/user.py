@@ -1,7 +1,7 @@
 """Features that users write: functions of the bars, or tables computed elsewhere."""
 
 import inspect
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,7 +15,7 @@ from quantsel.features.feature import Feature
 from quantsel.features.registry import check_windows
 from quantsel.features.suspects import flag_suspects
 from quantsel.lookahead import Recipe, refuse_leaks
-from quantsel.panel import Panel
+from quantsel.panel import Panel, symbol_rows, times_of
 from quantsel.plugins import blame, load_plugins
 from quantsel.progress import step
 
@@ -63,6 +63,25 @@ class UserFeature:
         whole = self.table(panel)
         return lambda past: self.table(Panel.of(past), whole)
 
+    def hidden_leaks(self, table: pd.DataFrame, panel: Panel) -> Iterator[tuple[str, str]]:
+        """Columns that know the future from somewhere other than the bars, which no cut can show.
+
+        A strong feature may be honest, so one is named only if it all but copies the coming
+        return, or predicts it as well from each symbol's bars in reverse.
+        """
+        found = sorted(_foresight(table, panel), key=lambda suspect: suspect[1])
+        scores = {column: (score, words) for column, score, words in found}
+        if not scores:
+            return
+        mirror = np.arange(len(table))
+        for rows in symbol_rows(panel.index):
+            mirror[rows] = rows[::-1]
+        blind = self.table(Panel.of(panel.frame.iloc[mirror].set_axis(panel.index)), table)
+        still = {column for column, _, _ in _foresight(blind, panel)}
+        for column, (score, words) in scores.items():
+            if score > 0.9 or column in still:
+                yield column, f"it {words}, so it reads something other than its bars' past"
+
     def _columns(self, bars: pd.DataFrame, what: str) -> pd.DataFrame:
         parts = []
         for window in self.windows or [0]:
@@ -94,7 +113,20 @@ def feature(
     description
         Words for the report. By default the first line of the docstring.
     panel
-        Pass the whole (time, symbol) table at once, for features that compare symbols.
+        Pass the whole (time, symbol) table at once, for features that compare symbols. It may
+        also return a table of times x symbols, or a value for each time.
+
+    Returns
+    -------
+    callable
+        The marked function.
+
+    Examples
+    --------
+    >>> import quantsel as qs
+    >>> span = qs.feature(lambda bars: bars["high"] / bars["low"], name="span")
+    >>> list(qs.build_features(qs.sample_prices(), preset="none", plugins=[span]))
+    ['span']
     """
     if function is None:
         return partial(feature, name=name, windows=windows, description=description, panel=panel)
@@ -129,8 +161,10 @@ def plugin_features(plugin: Any, panel: Panel, audit: bool) -> list[Feature]:
             what = f"feature {plugin.name!r}"
             with step(f"Auditing {what}"):
                 refuse_leaks(plugin.recipe(panel), panel.frame, what, cuts=audit_cuts(panel))
+                for column, reason in plugin.hidden_leaks(table, panel):
+                    raise LookAheadError(f"feature {column!r} looks ahead: {reason}")
     else:
-        table = _screened(plugin, panel)
+        table = _finished(plugin, panel)
     return [Feature(str(name), words, partial(_given, values)) for name, values in table.items()]
 
 
@@ -143,26 +177,41 @@ def audit_cuts(panel: Panel) -> int:
     return int(np.clip(300_000 // len(panel.index), 12, 64))
 
 
-def _screened(result: Any, panel: Panel) -> pd.DataFrame:
+def _finished(result: Any, panel: Panel) -> pd.DataFrame:
     """Finished columns cannot be recomputed, so see whether they know the coming returns."""
     name = getattr(result, "short_name" if hasattr(result, "output_names") else "name", None)
+    result = _stacked(result, panel.index)
     if isinstance(result, pd.Series | pd.DataFrame) and result.index.isin(panel.index).any():
         result = result[result.index.isin(panel.index)]  # It may cover a longer history.
     table = as_table(result, panel.index, name if isinstance(name, str) else "feature")
+    for column, _, words in _foresight(table, panel):
+        advice = "pass the function that computes it, so that it can be audited"
+        raise LookAheadError(f"feature {column!r} {words}; {advice}")
+    return table
+
+
+def _foresight(table: pd.DataFrame, panel: Panel) -> Iterator[tuple[str, float, str]]:
+    """The columns that are suspect against the coming returns, with their scores."""
     close = panel.frame["close"]
     for bars in (1, 5, 20):
-        for column in flag_suspects(
-            table, close.groupby(panel.cells[1]).shift(-bars) / close
-        ).index:
-            raise LookAheadError(
-                f"feature {column!r} predicts the return of the next {bars} bar(s) implausibly "
-                "well; pass the function that computes it, so that it can be audited"
-            )
-    return table
+        ahead = close.groupby(panel.cells[1]).shift(-bars) / close
+        for column, score in flag_suspects(table, ahead)["score"].items():
+            yield column, score, f"predicts the return of the next {bars} bar(s) implausibly well"
+
+
+def _stacked(result: Any, index: pd.Index) -> Any:
+    """On a panel, a table with a column for each symbol, or values by time alone, in long form."""
+    is_timed = isinstance(getattr(result, "index", None), pd.DatetimeIndex)
+    if index.nlevels == 1 or not is_timed or not result.index.is_unique:
+        return result
+    if isinstance(result, pd.DataFrame) and result.columns.isin(index.levels[1]).all():
+        return result.stack().reindex(index)
+    return result.reindex(times_of(index)).set_axis(index)
 
 
 def as_table(result: Any, index: pd.Index, name: str) -> pd.DataFrame:
     """Whatever a user gave, as finite floats or NaN on `index`. Unnamed columns take `name`."""
+    result = _stacked(result, index)
     if hasattr(result, "output_names"):
         result = _vectorbt_outputs(result, name)
     if isinstance(result, tuple) and {np.shape(line) for line in result} == {(len(index),)}:

@@ -87,6 +87,7 @@ def _run_accounts(
 ) -> RunResult:
     notes, config, panel = list(prices.attrs.get("notes", ())), system.config, Panel.of(prices)
     system.settle(symbols=1 if config.universe else len(panel.symbols))
+    notes += system.candidates.notes(panel)
     # Where a job runs is no part of what it computes, so a killed run may resume elsewhere.
     anywhere = system.with_settings(jobs=Jobs())
     if not config.universe:

@@ -37,6 +37,7 @@ def extended(history: pd.DataFrame, newer: pd.DataFrame) -> tuple[pd.DataFrame, 
         for symbol, bars in old.items()
     }
     bars = pd.concat(joined, names=["symbol"]).swaplevel().sort_index()
+    bars.attrs = then.frame.attrs  # The run's clock decides when outside series are seen.
     return bars if several else bars.droplevel(1), notes
 
 

@@ -191,3 +191,31 @@ def test_a_halt_is_a_holiday():
     table = build_features(prices)
     assert table.loc[halt].isna().all(axis=None)
     pd.testing.assert_frame_equal(table.drop(halt), build_features(prices.drop(halt)))
+
+
+def test_slower_bars_are_seen_once_complete():
+    prices = ragged_panel(150)
+    slower = {"1W": ["return_2"], "1M": {"formulas": {"top": "high"}}}
+    table = build_features(prices, preset="none", timeframes=slower)
+    for symbol in ("S1", "S3"):
+        bars, found = prices.xs(symbol, level=1), table.xs(symbol, level=1)
+        weeks, months = bars.index.to_period("W"), bars.index.to_period("M")
+        weekly = bars["close"].groupby(weeks).last().pct_change(2).shift()
+        np.testing.assert_allclose(found["return_2_1W"], weekly[weeks])
+        np.testing.assert_allclose(
+            found["top_1M"], bars["high"].groupby(months).max().shift()[months]
+        )
+    for cut in prices.index.levels[0][60:66]:
+        past = build_features(prices[:cut], preset="none", timeframes=slower)
+        pd.testing.assert_frame_equal(past, table[:cut])
+    with pytest.raises(ConfigError, match="did you mean 'names'"):
+        columns(timeframes={"1W": {"name": ["rsi"]}})
+
+
+@pytest.mark.parametrize("zone", [None, "Asia/Tokyo", "America/New_York"])
+def test_intraday_bars_see_the_previous_day(zone):
+    bars = random_bars(400, freq="30min", start="2015-10-29")
+    bars = bars.tz_localize("UTC").tz_convert(zone)  # New York's clocks go back on 1 November.
+    found = build_features(bars, preset="none", timeframes={"1D": {"formulas": ["close"]}})
+    expected = bars["close"].groupby(bars.index.date).last().shift()[bars.index.date]
+    np.testing.assert_array_equal(found["close_1D"], expected)

@@ -2,6 +2,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
+import quantsel as qs
 from quantsel.errors import ConfigError, DataError
 from quantsel.features import FeatureSet, Outside, build_features
 from quantsel.panel import Panel
@@ -25,7 +26,8 @@ def test_a_daily_value_is_known_at_its_own_days_close_or_after_its_lag():
 
 @pytest.mark.parametrize("zone", [None, "Asia/Tokyo"])
 def test_intraday_bars_do_not_see_their_own_days_value(zone):
-    values = join(counter().tz_localize(zone), random_bars(72, freq="h").tz_localize(zone))["x"]
+    bars = random_bars(72, freq="h").tz_localize(zone)
+    values = join(counter().tz_localize(zone), bars, timezone=None if zone else "UTC")["x"]
     assert values.fillna(-1).tolist() == [-1] * 24 + [0] * 24 + [1] * 24
 
 
@@ -51,7 +53,16 @@ def test_it_matches_merge_asof_on_irregular_stamps():
 def test_a_blank_keeps_the_last_value_but_a_series_that_stops_is_not_carried_for_ever():
     values = join(counter(30).where(lambda x: x != 4))["x"]
     assert values["2015-01-05"] == 3
-    assert values["2015-02-03":].isna().all()
+    assert values["2015-02-07":].isna().all()
+
+
+@pytest.mark.parametrize("seed", range(4))
+def test_carrying_through_a_pause_does_not_depend_on_later_rows(seed):
+    days = np.random.default_rng(seed).geometric([0.9, 0.9, 0.9, 0.05] * 12).cumsum()
+    series, prices = counter(2000).iloc[days], random_bars(300)
+    whole = join(series, prices, lag="0D")
+    for cut in prices.index[20::9]:
+        assert join(series[:cut], prices[:cut], lag="0D").equals(whole[:cut])
 
 
 def test_a_file_with_columns_prefix_and_changes(tmp_path):
@@ -136,3 +147,97 @@ def test_a_value_stamped_on_its_eve_in_utc_is_not_seen_a_day_early(zone):
     eves = series.tz_localize("Asia/Tokyo").tz_convert(zone)
     closes = random_bars(200).shift(21, freq="h")
     assert join(eves, closes).equals(join(series, closes))
+
+
+def saved(table, file, zone):
+    table.tz_localize(zone).rename_axis("time").to_csv(file)
+    return file
+
+
+@pytest.mark.parametrize(
+    ("freq", "bars_zone", "series_zone", "days_late", "noted"),
+    [
+        ("D", "Asia/Tokyo", "America/New_York", 1, False),
+        ("B", "Asia/Tokyo", "America/New_York", 1, False),
+        ("D", "Asia/Tokyo", None, 1, True),
+        ("D", None, "America/New_York", 1, True),
+        ("D", None, None, 1, True),
+        ("D", "UTC", None, 0, False),
+        ("D", "America/New_York", "America/New_York", 0, False),
+        ("D", "America/New_York", "Asia/Tokyo", 0, False),
+        ("B", None, None, 0, False),
+    ],
+)
+def test_offsets_decide_which_day_sees_a_value(
+    tmp_path, freq, bars_zone, series_zone, days_late, noted
+):
+    prices = qs.load_prices(saved(random_bars(250, freq=freq), tmp_path / "a.csv", bars_zone))
+    table = join(saved(counter(), tmp_path / "x.csv", series_zone), prices)
+    assert table["x"]["2015-01-08"] == 7 - days_late
+    assert ("notes" in table.attrs) == noted
+
+
+def test_weekday_bars_that_never_pause_take_the_later_reading_unless_told():
+    bars = random_bars(100)
+    bars["open"] = bars["close"].shift()
+    assert join(counter(), bars)["x"]["2015-01-08"] == 6
+    assert join(counter(), bars, timezone="UTC")["x"]["2015-01-08"] == 7
+
+
+@pytest.mark.parametrize(
+    ("bars_zone", "series_zone", "first"),
+    [
+        (None, None, "2015-01-02 11:00"),
+        ("UTC", None, "2015-01-02"),
+        ("UTC", "America/New_York", "2015-01-02 05:00"),
+    ],
+)
+def test_hourly_bars_wait_for_the_series_day_to_end(tmp_path, bars_zone, series_zone, first):
+    prices = qs.load_prices(saved(random_bars(72, freq="h"), tmp_path / "a.csv", bars_zone))
+    values = join(saved(counter(), tmp_path / "x.csv", series_zone), prices)["x"]
+    assert values.first_valid_index() == pd.Timestamp(first)
+
+
+def test_local_stamps_do_not_reach_bars_in_utc_early(tmp_path):
+    prices = qs.load_prices(saved(random_bars(48, freq="h"), tmp_path / "a.csv", "UTC"))
+    hourly, noon = counter(freq="h"), "2015-01-01 12:00"
+    assert join(hourly, prices)["x"][noon] == 4
+    assert join(hourly, prices, timezone="UTC")["x"][noon] == 12
+    assert join(hourly.tz_localize("America/New_York"), prices)["x"][noon] == 7
+
+
+def test_a_run_and_its_signal_keep_the_clock_of_the_prices(tmp_path):
+    bars = random_bars(700, freq="D")
+    returns = bars["close"].pct_change().rename("x")
+    config = {
+        "data": {"path": saved(bars[:-20], tmp_path / "a.csv", "UTC")},
+        "features": {
+            "preset": "none",
+            "outside": [{"path": saved(returns, tmp_path / "x.csv", None)}],
+        },
+        "selection": None,
+        "label": {"kind": "volatility"},
+    }
+    result = qs.run(config, out=tmp_path / "run")
+    later = qs.signal(tmp_path / "run", bars).history["forecast"]
+    assert result.forecasts.nunique() > 3
+    np.testing.assert_allclose(later[result.forecasts.index], result.forecasts, rtol=1e-6)
+
+
+def test_symbols_that_match_nothing_are_named():
+    prices = ragged_panel(300)
+    factor = prices["volume"].rename("factor").rename({"S1": "S1 US"}, level=1)
+    notes = " ".join(join(factor, prices).attrs["notes"])
+    assert "1 symbol matched no prices: S1 US" in notes
+    assert "no row for 1 symbol: S1" in notes
+    features = {"preset": "none", "outside": [Outside(factor)]}
+    result = qs.run({"features": features, "selection": None}, prices=prices)
+    assert any("S1 US" in note for note in result.notes)
+    with pytest.raises(DataError, match="4 symbols matched no prices: s0"):
+        join(prices["volume"].rename(str.lower, level=1), prices)
+
+
+def test_a_symbol_with_one_row_does_not_make_a_daily_table_slow():
+    prices = ragged_panel(100)
+    own = prices["volume"][prices.index.codes[1] != 3].combine_first(prices["volume"].iloc[:3])
+    assert join(own, prices)["volume"].xs("S3", level=1).notna().any()

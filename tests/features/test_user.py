@@ -157,3 +157,27 @@ def test_finished_columns_are_screened_instead():
 def test_faulty_features(function, error, words):
     with pytest.raises(error, match=words):
         build_features(random_bars(), names="rsi", plugins=[function])
+
+
+def test_a_panel_feature_may_be_wide_or_by_time_alone():
+    prices = ragged_panel(100)
+    wide = feature(lambda p: p["close"].unstack().diff(), name="wide", panel=True)
+    total = feature(lambda p: p["volume"].groupby("time").sum(), name="total", panel=True)
+    table = only([wide, total, prices["low"].unstack()], prices)
+    assert table["wide"].unstack().equals(prices["close"].unstack().diff())
+    assert table["total"].equals(prices["volume"].groupby("time").transform("sum"))
+    assert table["feature"].equals(prices["low"])
+
+
+def test_a_function_that_reads_the_future_from_elsewhere_is_refused():
+    prices = random_bars(800)
+    tomorrow = prices["close"].shift(-1)
+    noisy = tomorrow / prices["close"] + np.random.default_rng(0).normal(0, 0.01, 800)
+    for leak in (
+        lambda bars: tomorrow.reindex(bars.index) / bars["close"],
+        lambda bars: noisy.reindex(bars.index),
+    ):
+        with pytest.raises(LookAheadError, match="other than its bars"):
+            only(leak, prices)
+        assert list(audit_features(prices, leak).index) == ["lambda"]
+    assert list(only(lambda bars: bars["tip"], prices.assign(tip=noisy))) == ["lambda"]
