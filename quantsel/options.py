@@ -51,7 +51,7 @@ class Options(BaseModel):
 
     def replace(self, **changes: Any) -> Self:
         """A checked copy with some values changed."""
-        return type(self)(**self.options() | changes)
+        return type(self)(**dict(self) | changes)
 
     @model_validator(mode="wrap")
     @classmethod

@@ -83,5 +83,5 @@ def _with_setting(settings: Any, keys: list[str], value: Any) -> Any:
     if not keys:
         return value
     if not isinstance(settings, Mapping):
-        settings = settings.options() if isinstance(settings, Options) else {}
+        settings = dict(settings) if isinstance(settings, Options) else {}
     return {**settings, keys[0]: _with_setting(settings.get(keys[0]), keys[1:], value)}

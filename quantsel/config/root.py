@@ -100,11 +100,13 @@ class Config(Options):
     @property
     def runs_user_code(self) -> bool:
         """Whether any feature, label, strategy or model is the user's own."""
+        models = (self.model, self.selection)
+        packages = {one.estimator.partition(".")[0] for one in models if one and one.estimator}
         return bool(
             self.features.plugins
             or self.label.kind not in KINDS
             or self.strategy.name not in (None, *BUILTIN)
-            or self.model.estimator.partition(".")[0] not in ("xgboost", "sklearn", "lightgbm")
+            or packages - {"xgboost", "sklearn", "lightgbm"}
         )
 
     def anchored(self, base: Callable[[str, str], Path]) -> Self:

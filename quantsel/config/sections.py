@@ -15,9 +15,11 @@ from pydantic import Field, field_validator, model_validator
 from quantsel.data.sample import Sample
 from quantsel.data.sheet import DateOrder
 from quantsel.data.yahoo import Interval
+from quantsel.errors import ConfigError
 from quantsel.features import Outside
 from quantsel.features.registry import Preset, Windows
 from quantsel.options import Options
+from quantsel.trading.model.learners import build_estimator, check_learner
 
 _YAHOO_ONLY = ("interval", "cache_dir", "refresh", "mixed_currencies")
 
@@ -76,7 +78,7 @@ class Data(Reading, _Source):
     interval: Interval = "1d"
     """Length of a bar."""
     cache_dir: Path | str | None = None
-    """Folder for the Parquet cache. By default the user's cache folder."""
+    """Folder for the Parquet cache. By default `yahoo` in quantsel's cache folder."""
     refresh: bool = False
     """Download again, even if the cache has this request."""
     mixed_currencies: bool = False
@@ -207,6 +209,11 @@ class Selection(Options):
     """The absolute rank correlation from which features count as near-copies."""
     engine: Literal["auto", "native", "xgboost"] = "auto"
     """What grows the forests. "auto" is the native engine, or XGBoost for "zones"."""
+    estimator: str | None = None
+    """Your own tree model in place of an engine, explained by shap: the dotted name of its class,
+    such as sklearn.ensemble.RandomForestRegressor or lightgbm.LGBMRegressor."""
+    estimator_params: dict[str, Any] | None = None
+    """That model's parameters."""
     device: Literal["auto", "cpu", "cuda"] = "auto"
     """"cuda" is an error without a usable GPU. "auto" takes one, if there is one, from a million
     rows and 200 million cells."""
@@ -229,6 +236,18 @@ class Selection(Options):
     n_jobs: int | None = None
     """Threads; by default all the cores that this process may use. The result is the same."""
 
+    def options(self, *without: str) -> dict[str, Any]:
+        """The keyword arguments of `BorutaShap`, which takes the estimator as an object."""
+        options, params = super().options("estimator_params", *without), self.estimator_params or {}
+        if self.estimator == "xgboost":
+            raise ConfigError("to screen with XGBoost, set selection.engine to xgboost")
+        if self.estimator is not None:
+            check_learner(self.estimator, params)
+            options["estimator"] = build_estimator(self.estimator, params)
+        elif params:
+            raise ConfigError("selection.estimator_params needs selection.estimator")
+        return options
+
 
 class StrategySettings(Options):
     """The rule that turns forecasts into target weights."""
@@ -244,7 +263,7 @@ class StrategySettings(Options):
 class Jobs(Options):
     """Where windows, model settings and a universe's symbols run."""
 
-    workers: Annotated[int, Field(ge=1)] | None = None
+    workers: Annotated[int, Field(ge=1, le=1024)] | None = None
     """Local processes. By default one a core from 32 symbols, or 100 windows or model settings;
     fewer jobs run in this process."""
     address: str | None = None

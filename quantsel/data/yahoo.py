@@ -11,7 +11,9 @@ from typing import Literal, get_args
 from urllib.parse import quote
 
 import pandas as pd
+from pathvalidate import sanitize_filename
 
+from quantsel.caches import cache_folder
 from quantsel.data.prices import load_prices, time_range
 from quantsel.data.sheet import require_choice
 from quantsel.data.yahoo_client import NotListedError, download, oldest_start
@@ -72,13 +74,14 @@ def download_prices(
     Traceback (most recent call last):
     quantsel.errors.DataError: SPY: the range is too long or too old for 5m bars, ...
     """
-    from platformdirs import user_cache_path
-
     tickers, now = _tickers(symbols, interval), _now()
     first, stop = time_range(start, end)
-    folder = Path(cache_dir).expanduser() if cache_dir else user_cache_path("quantsel") / "yahoo"
+    folder = Path(cache_dir).expanduser() if cache_dir else cache_folder() / "yahoo"
     span = "_".join("open" if t is None else f"{t:%Y%m%dT%H%M%S}" for t in (first, stop))
-    names = {ticker: f"{quote(ticker, safe='')}_{interval}_{span}.parquet" for ticker in tickers}
+    names = {  # Windows reserves names such as CON.DE
+        ticker: sanitize_filename(f"{quote(ticker, safe='')}_{interval}_{span}.parquet")
+        for ticker in tickers
+    }
 
     def fetch(ticker: str) -> pd.DataFrame:
         bars = download(ticker, first, stop, interval, now)

@@ -13,7 +13,14 @@ ErrorRate = Literal["familywise", "fdr"]
 EngineChoice = Literal["auto", "native", "xgboost"]
 Device = Literal["auto", "cpu", "cuda"]
 
-MAX_DEPTH = 32
+LIMITS = {
+    "n_trials": 10_000,
+    "max_iter": 10_000,
+    "n_estimators": 100_000,
+    "max_depth": 32,
+    "n_jobs": 1024,
+    "cv": 1000,
+}
 _CHOICES = {
     "method": Method,
     "error_rate": ErrorRate,
@@ -75,8 +82,9 @@ class Settings:
             raise ConfigError("cluster_correlation must be above 0 and at most 1")
         if self.n_jobs == 0 or not isinstance(self.n_jobs, Integral | None):
             raise ConfigError(f"n_jobs cannot be {self.n_jobs!r}; leave it out to use all cores")
-        if (self.max_depth or 1) > MAX_DEPTH:
-            raise ConfigError(f"max_depth is {self.max_depth}, and the limit is {MAX_DEPTH}")
+        for name, limit in LIMITS.items():
+            if isinstance(value := getattr(self, name), Integral) and int(value) > limit:
+                raise ConfigError(f"{name} is {value}, and the limit is {limit:,}")
         if isinstance(self.cv, Integral) and self.cv < 2:
             raise ConfigError(f"cv must be 2 or more folds, or a splitter, not {self.cv!r}")
         if self.method != "holdout" and self.error_rate != "familywise":

@@ -4,6 +4,7 @@ import pickle
 from pathlib import Path
 
 import jsonschema
+import numpy as np
 import pytest
 
 import quantsel as qs
@@ -198,3 +199,15 @@ def test_every_setting_is_described_and_the_reference_is_current():
 )
 def test_a_config_knows_whether_it_runs_a_users_code(settings, expected):
     assert load_config(settings).runs_user_code is expected
+
+
+def test_a_config_screens_with_a_named_estimator_that_shap_explains(load):
+    text = "selection: {estimator: sklearn.tree.DecisionTreeRegressor, n_trials: 2}"
+    config = load(text, "selection.estimator_params.min_samples_leaf=20")
+    X = np.random.default_rng(0).normal(size=(400, 3))
+    selector = qs.BorutaShap(**config.selection.options(), random_state=0).fit(X, X[:, 1])
+    assert selector.estimator.min_samples_leaf == 20
+    assert selector.get_support().tolist() == [False, True, False]
+    assert load_config(config, ["selection.alpha=0.1"]).selection.estimator.startswith("sklearn")
+    with pytest.raises(ConfigError, match="did you mean 'max_depth'"):
+        load(text, "selection.estimator_params.max_dept=2").selection.options()

@@ -57,10 +57,10 @@ def check_learner(name: str, params: dict[str, Any]) -> None:
     if name == XGBOOST:
         if params.get("booster") == "gblinear":  # it cannot predict from a plain array
             raise ConfigError("in place of gblinear, use sklearn.linear_model.Ridge")
-        native = _construct("xgboost.XGBRegressor", {}).get_xgb_params() | BOOSTING
+        native = build_estimator("xgboost.XGBRegressor", {}).get_xgb_params() | BOOSTING
         known = dict.fromkeys(key for key in [*native, *_UNLISTED.split()] if key not in _RESERVED)
     else:
-        estimator = _construct(name, {})
+        estimator = build_estimator(name, {})
         if inspect.getfullargspec(type(estimator)).varkw:  # LightGBM takes more than it lists
             return
         known = estimator.get_params()
@@ -223,7 +223,7 @@ class Estimated:
         from sklearn.pipeline import Pipeline
         from sklearn.preprocessing import StandardScaler
 
-        estimator = _construct(name, params)
+        estimator = build_estimator(name, params)
         if estimator.get_params().get("random_state", 0) is None:
             estimator.set_params(random_state=seed)
         if (
@@ -272,7 +272,8 @@ class Estimated:
             return cls(skops.io.load(file, trusted=types))
 
 
-def _construct(name: str, params: dict[str, Any]) -> Any:
+def build_estimator(name: str, params: dict[str, Any]) -> Any:
+    """An unfitted scikit-learn estimator, from the dotted name of its class."""
     try:
         found = pkgutil.resolve_name(name)
     except (ImportError, AttributeError, ValueError):
