@@ -19,6 +19,7 @@ _HOMES = {
     "build_features": "features",
     "feature": "features",
     "audit_features": "features",
+    "analyze": "analysis.factors",
     "make_labels": "labels",
     "time_split": "splits",
     "backtest": "trading",

@@ -69,6 +69,7 @@ class RunResult:
     stability = _of_the_study("stability")
     parameters = _of_the_study("parameters")
     skill = _of_the_study("skill")
+    diagnostics = _of_the_study("diagnostics")
     judgement = _of_the_study("judgement")
     portfolio = _of_the_study("portfolio")
     performances = _of_the_study("performances")

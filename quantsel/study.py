@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from quantsel.analysis.factors import Diagnostics
 from quantsel.analysis.skill import Skill
 from quantsel.optimization import Verdict
 from quantsel.system import Fit
@@ -55,6 +56,9 @@ class Study:
         The model's forecasts and the target weights over the joined test periods.
     skill
         How good those forecasts were, beside the baseline and the model of all features.
+    diagnostics
+        How a panel's forecast and core ranked its returns over the same periods. None for one
+        symbol, and for volatility.
     judgement
         The verdict with its statistics, and the holdout's and the benchmark's performance.
     in_sample
@@ -72,6 +76,7 @@ class Study:
     forecasts: pd.Series
     weights: pd.Series
     skill: Skill
+    diagnostics: Diagnostics | None
     judgement: Verdict
     in_sample: Performance | None
     all_features: Performance | None

@@ -15,7 +15,7 @@ from typing import Annotated, Any
 
 import typer
 
-from quantsel.cli import runs, setup, tables
+from quantsel.cli import factors, runs, setup, tables
 from quantsel.errors import QuantselError
 
 INTERRUPTED = 130
@@ -70,6 +70,7 @@ for _command in (
     tables.features,
     tables.audit,
     tables.select,
+    factors.analyze,
     setup.schema,
 ):
     app.command()(_reporting_errors(_command))

@@ -53,7 +53,7 @@ def features(
         with working():
             from quantsel.pipeline.screening import feature_table
 
-            table = feature_table(_config_of(source, plugins, overrides), label)
+            table = feature_table(config_of(source, plugins, overrides), label)
         listing = table.count().to_frame("values").rename_axis("feature")
         listing["description"] = [table.attrs["descriptions"].get(name, "") for name in table]
     if out is not None:
@@ -85,7 +85,7 @@ def audit(
         from quantsel.pipeline import screening
 
         if target is None:
-            found = screening.audit(_config_of(source, plugins, overrides))
+            found = screening.audit(config_of(source, plugins, overrides))
         elif plugins:
             raise ConfigError("--plugin needs prices, but --target says that this is a table")
         else:
@@ -149,7 +149,7 @@ def select(
     display.say(f"Report: {out / 'report.html'}")
 
 
-def _config_of(
+def config_of(
     source: Path, plugins: Sequence[str] | None, overrides: Sequence[str] | None
 ) -> Config:
     """The config that `source` is, or the default one for the prices that it is."""

@@ -15,6 +15,7 @@ from quantsel.jobs import Executor
 from quantsel.optimization import judge
 from quantsel.optimization.scoring import Map
 from quantsel.panel import row_name, times_of
+from quantsel.pipeline.holdout_factors import holdout_diagnostics
 from quantsel.progress import step
 from quantsel.splits import Split, time_split, walk_forward
 from quantsel.study import Study, Window
@@ -71,6 +72,7 @@ def run_study(prices: pd.DataFrame, system: System, jobs: Executor | None = None
         tested = list(chain(*done.values()))
 
     windows = tuple(one.window for one in tested)
+    forecasts = pd.concat([one.forecasts for one in tested])
     weights = pd.concat([one.weights for one in tested])
     searches = [window.search for window in windows] if system.searches else []
     with step("Judging the unseen data"):
@@ -81,9 +83,10 @@ def run_study(prices: pd.DataFrame, system: System, jobs: Executor | None = None
         prices=prices,
         descriptions=data.descriptions,
         windows=windows,
-        forecasts=pd.concat([one.forecasts for one in tested]),
+        forecasts=forecasts,
         weights=weights,
         skill=measure_skill([t.compared for t in tested if t.compared], data.labels, data.prices),
+        diagnostics=holdout_diagnostics(data, windows[0], forecasts),
         judgement=judgement,
         in_sample=None if in_sample is None else evaluate(data.prices, in_sample, terms),
         all_features=evaluate(data.prices, pd.concat(unscreened), terms) if unscreened else None,

@@ -1,5 +1,5 @@
-"""Self-contained HTML pages: a run's report, a screen's, and a universe's."""
+"""Self-contained HTML pages: a run's report, a universe's, a screen's, and factor diagnostics."""
 
-from quantsel.report.pages import render_report, render_selection
+from quantsel.report.pages import render_diagnostics, render_report, render_selection
 
-__all__ = ["render_report", "render_selection"]
+__all__ = ["render_diagnostics", "render_report", "render_selection"]

@@ -12,6 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from quantsel.output import yaml_text
 from quantsel.report import formats
+from quantsel.report.diagnostics import diagnostics_view, holdout_view
 from quantsel.report.features import dependence_charts, status_chart
 from quantsel.report.performance import CURVES, cost_chart, equity_chart, monthly_returns
 from quantsel.report.search import search_charts
@@ -19,6 +20,7 @@ from quantsel.selection.plots import clusters_chart, history_chart, importance_c
 from quantsel.wording import plural
 
 if TYPE_CHECKING:
+    from quantsel.analysis.factors import Diagnostics
     from quantsel.result import RunResult
     from quantsel.selection.evidence import Evidence
 
@@ -47,6 +49,7 @@ def render_report(result: RunResult) -> str:
         equity=equity_chart(result),
         screen=window.evidence and _screen(window.evidence, result.descriptions),
         stability=status_chart(stability) if stability.shape[1] > 1 else None,
+        factors=result.diagnostics and holdout_view(result),
         objective=objective,
         surface=surface,
         profiles=profiles,
@@ -59,6 +62,19 @@ def render_report(result: RunResult) -> str:
 def render_selection(evidence: Evidence, *, title: str, notes: Sequence[str] = ()) -> str:
     """The page of one screen on its own."""
     return _render("selection.html", title=title, notes=notes, screen=_screen(evidence, {}))
+
+
+def render_diagnostics(
+    diagnostics: Diagnostics,
+    *,
+    title: str = "Features",
+    by: Sequence[str] = ("year",),
+    descriptions: Mapping[str, str] | None = None,
+    notes: Sequence[str] = (),
+) -> str:
+    """The page of what `analyze` found, with a map of the rank IC for each of `by`."""
+    view = diagnostics_view(diagnostics, descriptions or {}, [by] if isinstance(by, str) else by)
+    return _render("diagnostics.html", title=title, view=view, notes=[*notes, *diagnostics.notes])
 
 
 def _render_universe(result: RunResult) -> str:
