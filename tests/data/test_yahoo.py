@@ -109,7 +109,7 @@ def server(monkeypatch, tmp_path):
     monkeypatch.setattr(cache, "get_tz_cache", lambda: forgetful)
     monkeypatch.setattr(cache, "get_cookie_cache", lambda: forgetful)
     monkeypatch.setattr(yahoo_client, "sleep", fake.waits.append)
-    monkeypatch.setattr("platformdirs.user_cache_path", lambda name: tmp_path / name)
+    monkeypatch.setenv("QUANTSEL_CACHE", str(tmp_path / "quantsel"))
     monkeypatch.setattr(yahoo, "_now", lambda: fake.now.tz_convert("UTC"))
     yield fake
     assert not fake.escapes
