@@ -96,6 +96,8 @@ def _reason(faults: list[Any]) -> Any:
             return fault["ctx"]["error"]
         if fault["type"] == "missing":
             return "this key is required"
+    # A number that is out of range was not meant for the union's other types.
+    faults = [fault for fault in faults if "_than" in fault["type"]] or faults
     wanted = dict.fromkeys(
         "a set of 'key: value' settings"
         if fault["type"] in ("model_type", "dict_type")

@@ -156,7 +156,7 @@ class Label(Options):
     barrier: Annotated[float, Field(gt=0)] = 1.0
     """For triple_barrier, each barrier's distance in standard deviations of the horizon's
     return."""
-    volatility_window: Annotated[int, Field(ge=2)] = 20
+    volatility_window: Annotated[int, Field(ge=2, le=10**9)] = 20
     """For triple_barrier, how many past bars measure that standard deviation."""
     benchmark: str | Path | pd.DataFrame | None = None
     """For excess_return, a symbol of the panel or a price file. Without it, the panel's mean."""

@@ -11,6 +11,7 @@ import pandas as pd
 from quantsel.errors import ConfigError, unknown
 from quantsel.features.formulas.parser import MAX_WINDOW
 from quantsel.features.formulas.presets import PRESETS
+from quantsel.features.formulas.templates import MAX_FORMULAS
 from quantsel.features.from_ta import ALIASES, TA_COLUMNS, ta_indicators
 from quantsel.features.from_talib import talib_indicators
 from quantsel.features.indicator import Choice, Indicator
@@ -108,6 +109,8 @@ def choose(presets: Iterable[str], names: Iterable[str], windows: Windows) -> li
     picks = [(choice, False) for preset in presets for choice in _preset(preset)]
     picks += [pick for name in names for pick in _named(name)]
     grids = _grids(windows, [choice.indicator for choice, _ in picks])
+    if sum(len(grids.get(choice.indicator.name, ())) for choice, _ in picks) > MAX_FORMULAS:
+        raise ConfigError(f"the windows make more than {MAX_FORMULAS:,} features")
     return [
         choice._replace(window=window)
         for choice, pinned in picks

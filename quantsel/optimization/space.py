@@ -17,6 +17,7 @@ from quantsel.trading.strategies import FITTED, SECTIONS, Strategy, section
 
 MAX_CANDIDATES = 1_000_000
 MAX_FITS = 1_000  # distinct settings that forecasts are made for
+MAX_CONSTRAINT = 300  # characters, which also bounds how deeply one is nested
 RANGE_POINTS = 10  # how many values a grid takes from a range that has no step
 
 Candidate = dict[str, Any]
@@ -82,7 +83,18 @@ class Space:
             raise ConfigError("the search space is empty: give the grid a parameter, or omit it")
         # What the forecasts depend on varies slowest, so that each is needed only once.
         names = sorted(grid, key=lambda k: (not k.startswith(FITTED), not strategy.is_upstream(k)))
-        self.axes = [_axis(name, grid[name], strategy) for name in names]
+        self.axes: list[Axis] = []
+        for name in names:
+            self.axes.append(_axis(name, grid[name], strategy))
+            if sum(len(axis.values) for axis in self.axes) > MAX_CANDIDATES:
+                raise ConfigError(f"the grid lists values over the limit of {MAX_CANDIDATES:,}")
+        self.fitted = [axis for axis in self.axes if axis.name.startswith(FITTED)]
+        fits = math.prod(len(axis.values) for axis in self.fitted)
+        if search.method == "optuna":
+            endless = any(axis.continuous for axis in self.fitted)
+            fits = search.trials if endless else min(fits, search.trials)
+        if fits > MAX_FITS and not (search.method == "grid" and search.constraints):
+            raise too_many_fits()
         self.defaults = strategy.defaults
         self.constraints = {text: _condition(text) for text in search.constraints}
 
@@ -102,15 +114,14 @@ class Space:
                 f"the grid has {size:,} candidates, over the limit of {MAX_CANDIDATES:,}; "
                 "thin it or use method: optuna"
             )
-        fits = math.prod(len(axis.values) for axis in self.axes if axis.name.startswith(FITTED))
-        if fits > MAX_FITS and not self.constraints:
-            raise too_many_fits()
-        names, empty = [axis.name for axis in self.axes], True
+        names, fits = [axis.name for axis in self.axes], set()
         for values in product(*(axis.values for axis in self.axes)):
             if self.allows(candidate := dict(zip(names, values, strict=True))):
-                empty = False
+                fits.add(repr(values[: len(self.fitted)]))  # those axes come first
+                if len(fits) > MAX_FITS:
+                    raise too_many_fits()
                 yield candidate
-        if empty:
+        if not fits:
             raise self.nothing_allowed()
 
     def nothing_allowed(self) -> ConfigError:
@@ -147,7 +158,9 @@ def _spread(name: str, span: Mapping[str, Any], default: Any) -> tuple[Any, bool
     keys = ("low", "high", "step", "log")
     for key in span.keys() - keys:
         raise ConfigError(f"range of {name}: {unknown('key', key, keys)}")
-    number = int | Annotated[float, Field(allow_inf_nan=False)]
+    number = (
+        Annotated[int, Field(gt=-(2**53), lt=2**53)] | Annotated[float, Field(allow_inf_nan=False)]
+    )
     low, high = (checked(span.get(key), number, f"{key} of {name}") for key in keys[:2])
     step = checked(span.get("step"), number | None, f"step of {name}")
     log = checked(span.get("log", False), bool, f"log of {name}")
@@ -172,6 +185,9 @@ def _condition(text: str) -> Callable[[Candidate], bool]:
 
     malformed = ConfigError(f"constraint {text!r} is not a condition like 'fast < slow'")
     evaluator = SimpleEval(functions={"abs": abs, "min": min, "max": max})
+    evaluator.operators[ast.Pow] = math.pow  # a power of whole numbers can take minutes
+    if len(text) > MAX_CONSTRAINT:
+        raise ConfigError(f"a constraint is over the limit of {MAX_CONSTRAINT} characters")
     try:
         tree = ast.parse(text.strip(), mode="eval").body
     except (SyntaxError, ValueError):
@@ -184,7 +200,7 @@ def _condition(text: str) -> Callable[[Candidate], bool]:
         except NameNotDefined as error:
             cause = unknown("parameter", error.name, names)
             raise ConfigError(f"constraint {text!r}: {cause}") from None
-        except (InvalidExpression, ArithmeticError, TypeError) as error:
+        except (InvalidExpression, ArithmeticError, TypeError, ValueError) as error:
             raise ConfigError(f"constraint {text!r} cannot be worked out: {error}") from None
         if not isinstance(result, bool):
             raise malformed

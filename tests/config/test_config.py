@@ -125,7 +125,7 @@ def test_overrides_reach_any_depth(load):
         (SAMPLE + "label: {horizon: soon}", "label.horizon: should be a valid integer, not 'soon'"),
         (SAMPLE + "label: {horizon: true}", "label.horizon: should be a number"),
         (SAMPLE + "label: {1: 2}", "label: unknown key 1"),
-        (SAMPLE + "backtest: {fees: 1}", "backtest.fees: should be less than or equal to 0.1"),
+        (SAMPLE + "backtest: {fees: 1}", "backtest.fees: should be less than or equal to 0.1, not"),
         (SAMPLE + "label: direction", "label: should be a set of 'key: value' settings"),
         (SAMPLE + "selection: {method: x}", "selection.method: should be 'holdout', 'zones' or"),
         (SAMPLE + "features: {outside: [{lag: 1D}]}", "features.outside.0.path: .* required"),
