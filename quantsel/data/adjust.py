@@ -106,7 +106,7 @@ def _restated_steps(bars: Bars, role: str, moves: np.ndarray) -> np.ndarray:
     if not known.any():
         return np.zeros(len(steps))
     misfit, move = np.quantile(np.abs([steps, moves])[:, known], 0.5, axis=1, method="lower")
-    if misfit > max(_ROUNDING, move / 4):
+    if known.sum() > 1 and misfit > max(_ROUNDING, move / 4):
         return np.zeros(len(steps))
     differs = known & (np.abs(steps) > _ROUNDING)
     splits = differs & (np.abs(steps) > _LIKE_A_SPLIT) & (np.abs(moves + steps) < np.abs(moves))

@@ -45,6 +45,18 @@ def drop_duplicates(bars: Bars, policy: Literal["error", "first", "last"]) -> No
     bars.drop(unwanted, "repeated stamps dropped")
 
 
+def check_ticks(bars: Bars) -> None:
+    """Ticks may share a stamp, but so may the rows of symbols that nothing tells apart."""
+    close = bars["close"]
+    shared = (np.diff(bars["time"]) == np.timedelta64(0)) & bars.follows()
+    leaps = shared & (np.abs(np.diff(close)) > _FAR * np.abs(close[1:]))
+    if 2 * leaps.sum() > shared.sum():
+        raise DataError(
+            f"{bars.place(int(leaps.argmax()) + 1)} shares its stamp with a distant price; "
+            "if the rows are of several symbols, name their column with columns={'symbol': ...}"
+        )
+
+
 def check_values(bars: Bars, policy: Literal["error", "drop"]) -> None:
     """A close that its own bar contradicts is an error; a doubtful open only loses the open."""
     for field in ("open", "high", "low"):

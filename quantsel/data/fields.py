@@ -18,7 +18,7 @@ from quantsel.data.names import (
 )
 from quantsel.data.numbers import NumberReader
 from quantsel.data.sheet import Sheet
-from quantsel.data.spacing import are_irregular
+from quantsel.data.spacing import are_ticks
 from quantsel.errors import DataError
 
 VALUES = (*FIELDS, "adj_close", "adj_volume", "member")
@@ -35,7 +35,8 @@ def find_trades(sheet: Sheet, roles: Roles, stamps: pd.Series) -> Roles:
     if keys and "close" in keys[roles["close"][0]]:
         return roles
     sizes = roles.get("volume") or [keys.index(key) for key in SIZE_NAMES if key in keys]
-    if (sizes or _SIDES.intersection(keys)) and are_irregular(stamps.to_numpy()):
+    symbols = sheet.body[roles["symbol"][0]] if "symbol" in roles else None
+    if (sizes or _SIDES.intersection(keys)) and are_ticks(stamps, symbols):
         sheet.trades = True
         return roles | {"volume": sizes[:1]} if sizes else roles
     return roles

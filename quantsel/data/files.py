@@ -22,7 +22,7 @@ from quantsel.data.cells import MISSING, first_data_row, kind_of, usual_width
 from quantsel.data.json_tables import JSON, json_table
 from quantsel.data.names import find_roles
 from quantsel.data.sheet import Dialect, NoPricesError, Sheet
-from quantsel.data.text import PACKED, read_text, stacked_table
+from quantsel.data.text import PACKED, read_utf8, stacked_table
 from quantsel.data.workbooks import WORKBOOKS, workbook_as_csv
 from quantsel.errors import DataError, QuantselError
 
@@ -30,7 +30,7 @@ _TEXT = {".csv", ".tsv", ".txt", ".tab", ".dat"}
 _COLUMNAR = {".parquet": pd.read_parquet, ".pq": pd.read_parquet, ".feather": pd.read_feather}
 _SUFFIXES = {*_TEXT, *PACKED, *JSON, *WORKBOOKS, *_COLUMNAR}
 _HEAD_LINES, _HEAD_CHARACTERS, _MOST_COLUMNS = 200, 2**20, 100_000
-_LINE = re.compile(r"[^\r\n]*(\r\n?|\n)|.+")
+_LINE = re.compile(rb"[^\r\n]*(\r\n?|\n)|.+")
 # Digits that a float holds exactly and whose leading zeros, as in a ticker, do not matter.
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d*)?([eE][-+]?\d+)?")
 _PLAIN_STAMP = re.compile(r"\d{4}-\d\d-\d\d([ T]\d\d:\d\d(:\d\d(\.\d+)?)?)?")
@@ -89,16 +89,16 @@ def _file_sheet(path: Path, dialect: Dialect) -> Sheet:
         if suffix in _COLUMNAR:
             return _frame_sheet(_COLUMNAR[suffix](path), path.name, dialect)
         if suffix in WORKBOOKS:
-            text = workbook_as_csv(path, dialect.sheet)
-            sheet = _text_sheet(text, path.name, replace(dialect, separator=","))
+            data = workbook_as_csv(path, dialect.sheet).encode()
+            sheet = _text_sheet(data, path.name, replace(dialect, separator=","))
             return replace(sheet, row_word="row")
-        text = read_text(path, dialect.encoding, is_json=_is_json(path))
-        if _is_json(path) or re.match(r'\s*(\[\s*[\[{]|\{\s*")', text):
-            sheet = _frame_sheet(json_table(text, path.name), path.name, dialect)
+        data = read_utf8(path, dialect.encoding, is_json=_is_json(path))
+        if _is_json(path) or re.match(rb'\s*(\[\s*[\[{]|\{\s*")', data):
+            sheet = _frame_sheet(json_table(data.decode(), path.name), path.name, dialect)
             return replace(sheet, dialect=replace(dialect, decimal=dialect.decimal or "."))
         notes: list[str] = []
         sheet = _text_sheet(
-            stacked_table(text, path.name, dialect.sheet, notes), path.name, dialect
+            stacked_table(data, path.name, dialect.sheet, notes), path.name, dialect
         )
         return replace(sheet, notes=notes + sheet.notes)
     except QuantselError:
@@ -140,8 +140,8 @@ def _is_json(path: Path) -> bool:
     return not JSON.isdisjoint(suffix.lower() for suffix in path.suffixes[-2:])
 
 
-def _text_sheet(text: str, name: str, dialect: Dialect) -> Sheet:
-    head = _first_lines(text)
+def _text_sheet(data: bytes, name: str, dialect: Dialect) -> Sheet:
+    head = _first_lines(data)
     if any(line.count(mark) > _MOST_COLUMNS for line in head for mark in "\t;|,"):
         raise DataError(f"{name} has over {_MOST_COLUMNS:,} columns")
     separator = dialect.separator or _find_separator(head)
@@ -164,8 +164,8 @@ def _text_sheet(text: str, name: str, dialect: Dialect) -> Sheet:
     sheet = Sheet(name, pd.DataFrame(), header, dialect, separator)
     sample = [row for row in rows[first:] if len(row) == width]
     padded = separator == " " or any(f'{separator} "' in line for line in head)
-    if padded or not _read_typed(sheet, text, sample, skip):
-        _read_as_text(sheet, text, width, skip, padded)
+    if padded or not _read_typed(sheet, data, sample, skip):
+        _read_as_text(sheet, data, width, skip, padded)
     for _, cells in sheet.body.select_dtypes("str").items():
         broken = cells[cells.str.contains("\n", regex=False)]
         swallowed = broken.str.count(re.escape(separator)) >= width - 1
@@ -173,9 +173,9 @@ def _text_sheet(text: str, name: str, dialect: Dialect) -> Sheet:
     return sheet
 
 
-def _first_lines(text: str) -> list[str]:
+def _first_lines(data: bytes) -> list[str]:
     """Enough of them to show the header and the spelling of the cells."""
-    lines = (line[0] for line in _LINE.finditer(text))
+    lines = (line[0].decode() for line in _LINE.finditer(data))
     head = list(islice(lines, 10))
     more = min(_HEAD_LINES, _HEAD_CHARACTERS // max(map(len, head), default=1))
     return [*head, *islice(lines, more)]
@@ -198,11 +198,11 @@ def _find_separator(head: list[str]) -> str:
     return next((mark for mark in "\t;|" if best and fit[mark] >= 0.75 * best), ",")
 
 
-def _parse(text: str, types: list[Any], sheet: Sheet, skip: int, on_odd_row: Any = None) -> Any:
+def _parse(data: bytes, types: list[Any], sheet: Sheet, skip: int, on_odd_row: Any = None) -> Any:
     names = [str(position) for position in range(len(types))]
     careful = on_odd_row is not None  # only a single thread knows the line numbers
     table = arrow_csv.read_csv(
-        pa.BufferReader(text.encode()),
+        pa.BufferReader(data),
         arrow_csv.ReadOptions(
             column_names=names,
             skip_rows=skip,
@@ -222,7 +222,7 @@ def _parse(text: str, types: list[Any], sheet: Sheet, skip: int, on_odd_row: Any
     return table.to_pandas(split_blocks=True).set_axis(range(len(types)), axis=1)
 
 
-def _read_typed(sheet: Sheet, text: str, sample: list[list[str]], skip: int) -> bool:
+def _read_typed(sheet: Sheet, data: bytes, sample: list[list[str]], skip: int) -> bool:
     """Parse plain numbers and ISO stamps straight from the bytes, if the whole file allows it."""
     dialect = sheet.dialect
     columns = [set(column) - MISSING for column in zip(*sample, strict=True)]
@@ -248,7 +248,7 @@ def _read_typed(sheet: Sheet, text: str, sample: list[list[str]], skip: int) -> 
         for position in find_roles(row[: len(types)]).get("symbol", ()):
             types[position] = pa.string()
     try:
-        body = _parse(text, types, sheet, skip)
+        body = _parse(data, types, sheet, skip)
     except pa.ArrowInvalid:
         return False
     sheet.body = body.set_axis(pd.RangeIndex(skip + 1, skip + 1 + len(body)))
@@ -256,8 +256,9 @@ def _read_typed(sheet: Sheet, text: str, sample: list[list[str]], skip: int) -> 
     return True
 
 
-def _read_as_text(sheet: Sheet, text: str, width: int, skip: int, padded: bool) -> None:
+def _read_as_text(sheet: Sheet, data: bytes, width: int, skip: int, padded: bool) -> None:
     """Keep every cell as text, and account for each line with the wrong number of fields."""
+    text = data.decode()
     if sheet.separator == " ":
         text = re.sub(
             r'("[^"\n]*")| +', lambda m: m[1] or "\t", re.sub(r"(?m)^ +| +(?=\r?$)", "", text)
@@ -270,7 +271,7 @@ def _read_as_text(sheet: Sheet, text: str, width: int, skip: int, padded: bool) 
         odd[row.number] = row.text
         return "skip"
 
-    body = _parse(text, [pa.string()] * width, sheet, skip, set_aside)
+    body = _parse(text.encode(), [pa.string()] * width, sheet, skip, set_aside)
     lines = np.arange(skip + 1, skip + 1 + len(body) + len(odd))
     sheet.body = body.set_axis(np.setdiff1d(lines, list(odd), assume_unique=True))
     last = max(sheet.body.index[(body != "").any(axis=1)][-1:], default=0)

@@ -9,7 +9,7 @@ import pandas as pd
 from pandas.api.types import is_numeric_dtype
 
 from quantsel.data.cells import CLOCK, kind_of
-from quantsel.data.names import date_parts, find_roles
+from quantsel.data.names import date_parts, find_roles, fold
 from quantsel.data.numbers import text_of
 from quantsel.data.sheet import Sheet
 from quantsel.data.stamps import read_stamps
@@ -168,8 +168,18 @@ def time_columns(sheet: Sheet, roles: Mapping[str, list[int]]) -> tuple[int | No
     return time, next((p for p in clocks if p != time), None)
 
 
+def drop_totals(sheet: Sheet) -> None:
+    """Drop a spreadsheet's row of totals at the end."""
+    first = sheet.body[0]
+    last = first.iloc[-1]
+    if fold(str(last)) in ("total", "totals", "sum") and (first == last).sum() == 1 < len(first):
+        sheet.notes.append(f"{sheet.place(first.index[-1])}: skipped a row of totals")
+        sheet.body = sheet.body.iloc[:-1]
+
+
 def take_stamps(sheet: Sheet, time: int, clock: int | None) -> pd.Series:
     """Read the stamps, after dropping empty rows, repeated headers and a footer from the sheet."""
+    drop_totals(sheet)
     cells = sheet.body[time]
     if cells.dtype.kind in "Mfiu":
         undated = cells.isna().to_numpy()
@@ -201,12 +211,13 @@ def read_symbols(
 ) -> pd.Series:
     """Symbols as text. "NA" and "NULL" are tickers here, and only an empty cell is missing."""
     cells = sheet.body[position]
-    if cells.dtype.kind == "f":
-        cells = cells.astype("str").str.removesuffix(".0")
-    symbols = cells.astype("str").str.strip().fillna("")
+    codes, distinct = pd.factorize(cells, use_na_sentinel=False)
+    names = pd.Series(distinct).astype("str").str.strip().fillna("")
+    symbols = names.str.replace(r"^(\d+)\.0$", r"\1", regex=True).astype("category")[codes]
+    symbols = symbols.set_axis(cells.index).rename(position)
     if (blank := symbols == "").any():
         sheet.refuse(symbols, blank & needed, "is not a symbol")
-        symbols = symbols.mask(blank).ffill().bfill().fillna("")
+        symbols = symbols.astype("str").mask(blank).ffill().bfill().fillna("")
     usual: dict[str, str] = {}
     symbols = symbols.astype("category")
     for name in symbols.value_counts().index:

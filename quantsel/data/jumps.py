@@ -131,6 +131,9 @@ def _weigh_signs(bars: Bars, rows: np.ndarray, reach: int) -> dict[str, np.ndarr
 
 def mend_units(bars: Bars) -> None:
     """Bring prices that are 100 times too large or small, as pence are beside pounds, to scale."""
+    prices = [bars[column] for column in (*PRICE_COLUMNS, "adj_close") if bars.has(column)]
+    if max(map(np.nanmax, prices)) < 50 * min(map(np.nanmin, prices)):
+        return
     with np.errstate(all="ignore"):
         wide = bars.get("high") / bars.get("low") > 1.5
         units = {c: _units(bars, bars[c], wide) for c in ("close", "adj_close") if bars.has(c)}

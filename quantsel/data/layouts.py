@@ -116,7 +116,7 @@ def _read_block(
             name: None for p, name in enumerate(sheet.names) if name and p not in taken
         }
     frames = []
-    for symbol, group in groups.items():
+    for group in groups.values():
         others = {role.removeprefix(OTHER): p for role, (p, *_) in group.items() if OTHER in role}
         if len(groups) == 1:
             names = sheet.names or [f"column {p}" for p in sheet.body.columns]
@@ -125,19 +125,24 @@ def _read_block(
         bars = pd.DataFrame({"time": stamps, **values}, copy=False)
         if sheet.trades and stamps.iloc[0] > stamps.iloc[-1]:
             bars = bars[::-1]  # or the trades that share a stamp would stay newest first
-        if len(groups) > 1:
-            # Before its listing and on its holidays, a symbol of a wide table has no bar to miss.
-            bars = bars.assign(symbol=symbol).dropna(subset="close")
-            if bars.empty:
-                sheet.notes.append(f"{sheet.name}: {symbol} has no prices and is left out")
-        elif "symbol" in roles:
-            bars["symbol"] = header.read_symbols(
-                sheet, roles["symbol"][0], stamps, bars["close"].notna()
-            )
-        elif symbol:
-            bars["symbol"] = symbol
         frames.append(bars)
-    return frames[0] if len(frames) == 1 else pd.concat(frames)
+    if len(groups) > 1:
+        return _stack_symbols(sheet, dict(zip(groups, frames, strict=True)))
+    if "symbol" in roles:
+        needed = values["close"].notna()
+        bars["symbol"] = header.read_symbols(sheet, roles["symbol"][0], stamps, needed)
+    elif symbol := next(iter(groups)):
+        bars["symbol"] = symbol
+    return bars
+
+
+def _stack_symbols(sheet: Sheet, frames: dict[str, pd.DataFrame]) -> pd.DataFrame:
+    """Before its listing and on its holidays, a symbol of a wide table has no bar to miss."""
+    symbols = pd.Categorical(list(frames)).repeat(len(sheet.body))
+    bars = pd.concat(frames.values()).assign(symbol=symbols).dropna(subset="close")
+    if empty := sorted(frames.keys() - set(bars["symbol"].unique())):
+        sheet.notes.append(f"{sheet.name}: left out, with no prices: {', '.join(empty)}")
+    return bars.assign(symbol=bars["symbol"].cat.remove_unused_categories())
 
 
 def _refuse_other_dates(sheet: Sheet, time: int, groups: dict[str, Roles]) -> None:

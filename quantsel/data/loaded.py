@@ -43,9 +43,12 @@ def _checksum(prices: pd.DataFrame) -> int:
     """Of the index and the bars. `attrs` survive an edit, so they alone prove nothing."""
     index = prices.index
     keys = [index.levels[0], *index.codes] if isinstance(index, pd.MultiIndex) else [index]
-    checksum = zlib.crc32(repr((index.names, [key.dtype for key in keys])).encode())
-    for values in (*keys, *(prices[field] for field in FIELDS if field in prices)):
-        checksum = zlib.crc32(np.ascontiguousarray(values).tobytes(), checksum)
+    arrays = [*keys, *(prices[field] for field in FIELDS if field in prices)]
+    checksum = zlib.crc32(repr((index.names, [values.dtype for values in arrays])).encode())
+    for values in arrays:
+        if not isinstance(values.dtype, np.dtype) or values.dtype == object:
+            break  # not a type that loading gives, so the sum differs already
+        checksum = zlib.crc32(np.ascontiguousarray(values).view("uint8").data, checksum)
     return checksum
 
 

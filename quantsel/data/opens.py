@@ -19,21 +19,19 @@ _HOUR = np.timedelta64(1, "h")
 
 
 def blank_copied_opens(bars: Bars) -> None:
-    if not bars.has("open"):
+    steps = np.diff(bars["time"])
+    if not bars.has("open") or (length := common_step(steps[bars.follows()])) is None:
+        return
+    reopens = np.r_[False, steps > max(1.5 * length, 4 * _HOUR)]
+    # Within a session, the next bar does open at the last price.
+    suspect = reopens if length < 24 * _HOUR else np.ones(len(reopens), bool)
+    if length > 24 * _HOUR:
+        reopens = suspect
+    if reopens.sum() < 3:
         return
     before = bars.previous(bars["close"])
     with np.errstate(all="ignore"):
         gap, move = np.abs(bars["open"] / before - 1), np.abs(bars["close"] / before - 1)
-    if (gap <= _ROUNDING).sum() < _STRETCH / 2:
-        return
-    steps = np.diff(bars["time"])
-    length = common_step(steps[bars.follows()])
-    assert length is not None
-    reopens = np.r_[False, steps > max(1.5 * length, 4 * _HOUR)]
-    # Within a session, the next bar does open at the last price.
-    suspect = reopens if length < 24 * _HOUR else np.ones(len(gap), bool)
-    if length > 24 * _HOUR:
-        reopens = suspect
     rows = np.flatnonzero(suspect & (move > _ROUNDING) & np.isfinite(gap + move))
     void, mostly_copied = _stretches(
         gap[rows], move[rows], reopens[rows], bars.symbol_codes()[rows]

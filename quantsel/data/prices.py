@@ -16,7 +16,7 @@ from quantsel.data.opens import blank_copied_opens
 from quantsel.data.sessions import offsets_after, shared_dates, trading_dates
 from quantsel.data.sheet import DateOrder, DecimalMark, Dialect, require_choice
 from quantsel.data.sources import Rows, read_rows
-from quantsel.data.spacing import are_irregular, check_bar_lengths
+from quantsel.data.spacing import are_ticks, check_bar_lengths
 from quantsel.errors import ConfigError, DataError, unknown
 
 
@@ -126,7 +126,7 @@ def load_prices(
         raise DataError(f"{frame['symbol'][lacking].iloc[0]} has no member column, unlike others")
     # Quotes are ticks as well, and several can share a stamp.
     ticks = rows.trades or bool(
-        resample and "high" not in frame and are_irregular(frame["time"].to_numpy())
+        resample and "high" not in frame and are_ticks(frame["time"], frame["symbol"])
     )
     bars = Bars(_select(frame, wanted, first, stop), rows.notes)
     bars.notes["doubt"] += lost
@@ -167,6 +167,8 @@ def _clean(
     checks.drop_empty_fields(bars)
     if duplicates:
         checks.drop_duplicates(bars, duplicates)
+    else:
+        checks.check_ticks(bars)
     jumps.mend_units(bars)
     checks.check_values(bars, bad_bars)
     if bars.frame.empty:

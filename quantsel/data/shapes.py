@@ -8,7 +8,7 @@ import pandas as pd
 from quantsel.data.names import FIELDS, Roles, is_average
 from quantsel.data.numbers import NumberReader
 from quantsel.data.sheet import Sheet
-from quantsel.data.spacing import are_irregular
+from quantsel.data.spacing import are_ticks
 from quantsel.errors import DataError
 
 _MOST_COLUMNS, _FEWEST_ROWS = 16, 20
@@ -26,7 +26,7 @@ def roles_by_position(
     roles = {"symbol": filled[:1]} if filled[:1] != valued[:1] else {}
     if len(valued) == 1:
         return roles | {"close": valued}
-    if len(valued) == 2 and are_irregular(stamps.to_numpy()):  # trades, as Kraken gives them
+    if len(valued) == 2 and not roles and are_ticks(stamps):  # trades, as Kraken gives them
         price, size = _values(sheet, valued, numbers, stamps, roles).T
         if _wander(size, 1.0) > _LIKE_A_VOLUME and not _wander(price, 1.0) > _LIKE_A_VOLUME:
             return roles | {"close": valued[:1], "volume": valued[1:]}

@@ -40,11 +40,18 @@ def common_step(steps: np.ndarray) -> pd.Timedelta | None:
     return pd.Timedelta(_lengths(counts).iloc[0]) if len(counts) else None
 
 
-def are_irregular(times: np.ndarray) -> bool:
-    """Whether stamps fall within the day at no fixed step, as those of trades do."""
-    stamps = np.sort(times[:5000].view("int64"))
-    counts = _count_steps(np.diff(stamps), np.zeros(max(len(stamps) - 1, 0), "int8"))
-    return bool((stamps % _MINUTE).any() and 2 * counts["count"].max() <= counts["count"].sum())
+def are_ticks(times: pd.Series, symbols: pd.Series | None = None) -> bool:
+    """Whether stamps within the day come at no fixed step or often repeat, as trades do."""
+    stamps = times.to_numpy()[:_ENOUGH_STEPS].view("int64")
+    if symbols is not None:
+        codes = pd.factorize(symbols.iloc[:_ENOUGH_STEPS])[0]
+        stamps = stamps[codes == np.bincount(codes + 1).argmax() - 1]
+    if not (stamps % _DAY).any():
+        return False
+    steps = np.diff(np.sort(stamps))
+    counts = _count_steps(steps, np.zeros(len(steps), "int8"))["count"]
+    irregular = (stamps % _MINUTE).any() and 2 * counts.max() <= counts.sum()
+    return bool(irregular or 10 * (steps == 0).sum() > len(steps))
 
 
 def check_bar_lengths(bars: Bars) -> None:

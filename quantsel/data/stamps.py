@@ -126,7 +126,7 @@ def _from_numbers(sheet: Sheet, cells: pd.Series) -> tuple[np.ndarray, np.ndarra
         return packed_days(values * 100 + 1, 8), None
     if low >= 3000 and high < 80_000 and not (whole and sheet.dialect.date_order):
         return np.round((values - 25569) * 86_400.0).astype("int64") * _SECOND, None
-    if high < 4e7:
+    if high < 4e7 or 19e6 <= np.median(values) < 21e6:  # a stray value makes no epochs of dates
         sheet.refuse(cells, (values % 1 != 0) | (values < 101), "is not a date; set date_format")
         return packed_days(values, 8 if high >= 10**6 else 6), None
     # Exchanges have changed unit in mid-history, so each value finds its own where all are recent.

@@ -183,7 +183,7 @@ def _symbol_candidates(sheet: Sheet) -> list[int]:
 
 
 def _drop_empty_rows(sheet: Sheet) -> None:
-    """Drop rows with nothing in them, and a spreadsheet's row of totals at the end."""
+    """Drop rows with nothing in them, and a row of totals."""
     empty = np.ones(len(sheet.body), bool)
     for _, cells in sheet.body.items():
         if not empty.any():
@@ -192,13 +192,7 @@ def _drop_empty_rows(sheet: Sheet) -> None:
     sheet.body = sheet.body[~empty] if empty.any() else sheet.body
     if sheet.body.empty:
         raise DataError(f"{sheet.name} has no data rows")
-    first = sheet.body[0]
-    if (
-        fold(str(first.iloc[-1])) in ("total", "totals", "sum")
-        and (first == first.iloc[-1]).sum() == 1
-    ):
-        sheet.notes.append(f"{sheet.place(first.index[-1])}: skipped a row of totals")
-        sheet.body = sheet.body.iloc[:-1]
+    header.drop_totals(sheet)
 
 
 def _is_filler(sheet: Sheet, position: int) -> bool:

@@ -3,6 +3,7 @@
 import bz2
 import codecs
 import gzip
+import io
 import lzma
 import re
 import zipfile
@@ -19,9 +20,10 @@ _LONGEST_LINE, _LARGEST_JSON = 4 * _MIB, 256 * _MIB
 _ALWAYS_UNPACKED, _MOST_PACKING = 64 * _MIB, 100
 _MARKS = r",;|\t"
 # An empty line, a few lines of titles, and a line of names above a whole number.
+_EMPTY, _WORDS = rf'[ "{_MARKS}]*\r?\n', r"(?=.*[^\W\d]).*\n"
 _NEXT_TABLE = re.compile(
-    rf'\n[ "{_MARKS}]*\r?\n(?P<titles>(?:[ "{_MARKS}]*(?:[^\s\d"{_MARKS}].*|\r?)\n){{0,6}}?)'
-    rf'(?P<first>[^\d\n{_MARKS}]*)[{_MARKS}].*[^\W\d].*\n(?=[ "]*(?P<stamp>\d+)[ "]*[{_MARKS}])'
+    rf"\n{_EMPTY}(?P<titles>(?:{_EMPTY}|{_WORDS}){{0,6}}?)(?P<first>[^\d\n{_MARKS}]*)[{_MARKS}]"
+    rf'{_WORDS}(?=[ "]*(?P<stamp>\d+)[ "]*[{_MARKS}])'
 )
 
 
@@ -36,31 +38,33 @@ def _open_zip(path: Path, mode: str) -> Any:
 PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, ".zip": _open_zip}
 
 
-def read_text(path: Path, encoding: str, *, is_json: bool) -> str:
-    """The file's text. A byte-order mark outranks `encoding`."""
+def read_utf8(path: Path, encoding: str, *, is_json: bool) -> bytes:
+    """The file's text in UTF-8. A byte-order mark outranks `encoding`."""
     most = _LARGEST_JSON if is_json else max(_ALWAYS_UNPACKED, _MOST_PACKING * path.stat().st_size)
-    data, line = bytearray(), 0
+    fallback = webencodings.Encoding(encoding, codecs.lookup(encoding))
+    data, line = io.BytesIO(), 0
     with PACKED.get(path.suffix.lower(), open)(path, "rb") as file:
-        while chunk := file.read(_LONGEST_LINE // 4):
-            end = max(chunk.rfind(b"\n"), chunk.rfind(b"\r"))
-            line = line + len(chunk) if end < 0 else len(chunk) - end
+        chunks = iter(lambda: file.read(_MIB // 16), b"")
+        for text in webencodings.iter_decode(chunks, fallback, errors="strict")[0]:
+            end = max(end := text.rfind("\n"), text.rfind("\r", end + 1))
+            line = line + len(text) if end < 0 else len(text) - end
             if line > _LONGEST_LINE and not is_json:
                 raise DataError(f"{path.name} has a line of over {_LONGEST_LINE // _MIB} MiB")
-            data += chunk
-            if len(data) > most:
+            data.write(text.encode())
+            if data.tell() > most:
                 remedy = "split it, or save it as CSV" if is_json else "if it is sound, unpack it"
                 raise DataError(f"{path.name} holds over {most // _MIB} MiB of text; {remedy}")
-    fallback = webencodings.Encoding(encoding, codecs.lookup(encoding))
-    text = webencodings.decode(data, fallback, errors="strict")[0]
-    return text if "\n" in text else text.replace("\r", "\n")
+    return data.getvalue()
 
 
-def stacked_table(text: str, name: str, wanted: object, notes: list[str]) -> str:
+def stacked_table(data: bytes, name: str, wanted: object, notes: list[str]) -> bytes:
     """One of the tables that stand above each other in a file, as Kenneth French's do.
 
     A new page of the same table has new stamps of the same form, and so starts no other.
     """
-    starts = [0]
+    if not re.search(rf'[\r\n][ "]*\d{{4,8}}[ "]*[{_MARKS}]'.encode(), data[: _MIB // 16]):
+        return data  # spare files with other stamps a search to their end
+    text, starts = data.decode() if b"\n" in data else data.decode().replace("\r", "\n"), [0]
     for match in _NEXT_TABLE.finditer(text):
         last = text[text.rfind("\n", 0, match.start()) + 1 : match.start()]
         if not (above := re.match(rf'[ "]*(\d+)[ "]*[{_MARKS}]', last)):
@@ -70,11 +74,11 @@ def stacked_table(text: str, name: str, wanted: object, notes: list[str]) -> str
         if len(match["stamp"]) != len(above[1]) or (titled and earlier):
             starts.append(match.start() + 1)
     if len(starts) == 1:
-        return text
+        return data
     if (chosen := 0 if wanted is None else wanted) not in range(len(starts)):
         raise DataError(f"{name}: {unknown('sheet', wanted, range(len(starts)))}")
     assert isinstance(chosen, int)
     if wanted is None:
         notes.append(f"{name}: read the first of {len(starts)} tables; sheet chooses another")
     start, stop = [*starts, len(text)][chosen : chosen + 2]
-    return text[start:stop]
+    return text[start:stop].encode()

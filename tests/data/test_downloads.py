@@ -211,3 +211,11 @@ def test_select_finds_a_target_in_another_case(write):
     x, y = np.random.default_rng(0).normal(size=(2, 500))
     path = write(pd.DataFrame({"x": x, "y": y, "LABEL": y}).to_csv(index=False))
     assert list(audit_table(path, "label").index) == ["y"]
+
+
+def test_a_row_of_totals_or_a_stray_number_does_not_turn_dates_into_epochs(write):
+    rows = "code,date,close\n7.0,20240102,10\n7.0,20240103,11\n8.0,20240103,5\n"
+    prices = load_prices(write(rows + "Total,60720308,26\n"))
+    assert prices.index[-1] == (pd.Timestamp("2024-01-03"), "8")
+    with pytest.raises(DataError, match=r"line 5.*is not a date"):
+        load_prices(write(rows + "8.0,60720308,26\n"))

@@ -49,6 +49,21 @@ def test_trades(write, trades, form):
     assert_frame_equal(bars, expected, check_freq=False)
 
 
+def test_trades_in_every_second_of_two_symbols(trades):
+    trades = trades.assign(timestamp=1_700_000_040 + trades.index // 5, symbol=["A", "B"] * 150)
+    with pytest.raises(DataError, match="are trades"):
+        load_prices(trades)
+    volumes = load_prices(trades, resample="1min")["volume"]
+    assert volumes.tolist() == trades.groupby("symbol")["amount"].sum().tolist()
+
+
+def test_symbols_under_an_unknown_name_are_not_merged_as_ticks(make_bars):
+    closes = make_bars(freq="min")[["close"]]
+    table = pd.concat([closes.assign(what="A"), (closes * 2).assign(what="B")])
+    with pytest.raises(DataError, match="name their column"):
+        load_prices(table, resample="5min")
+
+
 def test_quotes_make_bars_and_regular_prices_are_not_trades(trades):
     quotes = trades.assign(bid=trades["price"], ask=trades["price"] + 0.01)[
         ["timestamp", "bid", "ask"]
