@@ -219,3 +219,13 @@ def test_intraday_bars_see_the_previous_day(zone):
     found = build_features(bars, preset="none", timeframes={"1D": {"formulas": ["close"]}})
     expected = bars["close"].groupby(bars.index.date).last().shift()[bars.index.date]
     np.testing.assert_array_equal(found["close_1D"], expected)
+
+
+@pytest.mark.parametrize("lengths", [("h", "4h"), ("2h", "3h"), ("B", "W-MON")])
+def test_symbols_with_bars_of_different_lengths_are_not_compared(lengths):
+    parts = {freq: random_bars(200, freq=freq) for freq in lengths}
+    prices = pd.concat(parts, names=["symbol"]).swaplevel().sort_index()
+    for options in ({"ranks": True}, {"formulas": ["market(returns)"]}):
+        with pytest.raises(DataError, match="bars of one length"):
+            build_features(prices, names="gap", **options)
+    assert build_features(prices, names="gap").count().item() == 398

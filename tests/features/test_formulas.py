@@ -4,7 +4,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from quantsel.features import build_features, rank_within_dates
+from quantsel.features import FeatureSet, build_features, rank_within_dates
+from quantsel.panel import Panel
 from tests.markets import ragged_panel, random_bars, replace_after
 
 
@@ -202,6 +203,9 @@ def test_many_symbols_and_formulas_give_what_each_gives_alone():
     prices = ragged_panel(900, 130)  # more than one block of symbols
     family = {"formula": "rank(mean(volume, {w})) - ts_max(close, 5)", "w": range(1, 41)}
     table = build_features(prices, preset="none", formulas={"f": family})
+    huge = {"huge": "close > 100 ? 1e60 : close"}
+    narrow = FeatureSet.of(preset="none", formulas=huge).build(Panel.of(prices), dtype="float32")[0]
+    assert narrow["huge"].isna().equals(prices["close"] > 100)
     top = prices["close"].groupby("symbol").transform(lambda close: close.rolling(5).max())
     for w in (1, 17, 40):
         mean = prices["volume"].groupby("symbol").transform(lambda v, w=w: v.rolling(w).mean())

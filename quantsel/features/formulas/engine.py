@@ -12,11 +12,14 @@ from functools import cache, cached_property, partial
 
 import numpy as np
 
+from quantsel.data.bars import Bars
+from quantsel.data.spacing import check_bar_lengths
 from quantsel.features.formulas.graph import Node, finite, in_order
 from quantsel.features.formulas.threads import in_threads
 from quantsel.panel import Panel
 
-_CELLS_IN_CACHE = 50_000
+Pairs = tuple[np.ndarray, np.ndarray]  # places in a block, and in another array
+_CELLS_IN_CACHE = 64_000
 _STEPS_ACROSS_AT_ONCE = 16  # Each holds arrays of the whole panel's size.
 
 
@@ -53,6 +56,8 @@ def compute_formulas(
     advance: Callable[[], None] = lambda: None,
 ) -> None:
     """Fill each formula's column with its values on these rows of the panel."""
+    if any(formula.root.level for formula, _ in targets):
+        _require_one_bar_length(panel)
     by_needs = defaultdict(list)
     for formula, column in targets:
         by_needs[formula.needs].append((formula.root, column))
@@ -62,6 +67,14 @@ def compute_formulas(
             _compute_batch(batch, layout)
             for _ in batch:
                 advance()
+
+
+def _require_one_bar_length(panel: Panel) -> None:
+    """A long bar is stamped at its start, so its peers' ranks would know how it ends."""
+    present = panel.has_bar
+    lives = len(present) - present[::-1].argmax(axis=0) - present.argmax(axis=0)
+    if (present.sum(axis=0) < 0.7 * lives).any():  # Few panels need the slower, full check.
+        check_bar_lengths(Bars.of(panel.frame[["close"]]))
 
 
 class _Layout:
@@ -101,10 +114,10 @@ class _Block:
         self.rows = self.match(layout.row_of)
 
     @cached_property
-    def seats(self) -> tuple[np.ndarray, np.ndarray]:
+    def seats(self) -> Pairs:
         return self.match(self.seating()[0])
 
-    def match(self, number_of: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    def match(self, number_of: np.ndarray) -> Pairs:
         """The places of the block's cells that have a number, and those numbers."""
         numbers = number_of[self.cells.take(self.places)]
         return self.places[numbers >= 0], numbers[numbers >= 0]
@@ -117,6 +130,14 @@ class _Block:
         values = np.full(self.cells.shape, np.nan)
         values.ravel()[self.seats[0]] = source.take(self.seats[1])
         return values
+
+    def write(self, values: np.ndarray, pairs: Pairs, target: np.ndarray) -> None:
+        if self.symbols == self.cells.shape[1]:  # A lone block is done before Numba would load.
+            target[pairs[1]] = finite(values.take(pairs[0]).astype(target.dtype, copy=False))
+        else:
+            from quantsel.features.formulas.kernels import copy_cells
+
+            copy_cells(values.ravel(), pairs[0], target, pairs[1])
 
 
 def _batches(targets: list[tuple[Node, np.ndarray]]) -> Iterator[list[tuple[Node, np.ndarray]]]:
@@ -166,10 +187,9 @@ def _run(
     for one in order:
         values = block.read(one, sources[one]) if one in sources else one.compute(arrays)
         if one in gathered:
-            gathered[one].ravel()[block.seats[1]] = finite(values.take(block.seats[0]))
+            block.write(values, block.seats, gathered[one].ravel())
         for column in final.get(one, ()):
-            kept = values.take(block.rows[0]).astype(column.dtype, copy=False)
-            column[block.rows[1]] = finite(kept)
+            block.write(values, block.rows, column)
         if one in last_use:
             arrays[one] = values
         for needed in one.inputs:

@@ -6,6 +6,16 @@ from quantsel.selection.compiled import kernel
 
 
 @kernel
+def copy_cells(source: np.ndarray, places: np.ndarray, target: np.ndarray, to: np.ndarray) -> None:
+    """`target[to] = source[places]`, with NaN for whatever is infinite in the target's type."""
+    for pair in range(len(places)):
+        cell = np.uint64(to[pair])  # Unsigned indices need no test for wrapping round.
+        target[cell] = source[np.uint64(places[pair])]
+        if abs(target[cell]) == np.inf:
+            target[cell] = np.nan
+
+
+@kernel
 def rolling_quantile(values: np.ndarray, window: int, share: float) -> np.ndarray:
     """Keep each column's window sorted. With no branch on the values, columns run side by side."""
     bars, width = values.shape
