@@ -30,6 +30,7 @@ _HOMES = {
     "run": "pipeline",
     "save_run": "pipeline",
     "signal": "pipeline",
+    "refit": "pipeline",
     "QuantselError": "errors",
     "show_progress": "progress",
 }

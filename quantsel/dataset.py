@@ -19,14 +19,15 @@ class Dataset:
     labels: Labels
     descriptions: dict[str, str]
 
-    def past(self, first: pd.Timestamp, cut: pd.Timestamp) -> Dataset:
-        """What was known before `cut`, with rows to learn from starting at `first`.
+    def past(self, first: pd.Timestamp, cut: pd.Timestamp | None = None) -> Dataset:
+        """What was known before `cut`, or by now, with rows to learn from starting at `first`.
 
         A label that ends at or after the cut is purged.
         """
-        last = self.prices.times[self.prices.times.searchsorted(cut) - 1]
+        times = self.prices.times
+        last = times[-1 if cut is None else times.searchsorted(cut) - 1]
         values, ends = self.labels.values.loc[first:last], self.labels.end_time.loc[first:last]
-        known = ends < cut
+        known = ends <= last if cut is None else ends < cut
         labels = replace(self.labels, values=values.where(known), end_time=ends.where(known))
         prices = self.prices.between(None, last)
         return Dataset(prices, self.X.loc[first:last], labels, self.descriptions)

@@ -20,6 +20,7 @@ SYMBOLS = "symbols"  # the folder of a universe's runs, one a symbol
 _SUMMARY_KEYS = {
     "run": {"verdict", "selected", "basis", "parameters", "holdout", "benchmark", "windows"},
     "universe": {"verdict", "selected", "symbols", "failures"},
+    "refit": {"verdict", "reason"},
     "screen": {"selected"},
 }
 

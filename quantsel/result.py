@@ -18,7 +18,7 @@ from quantsel.folder_format import FORMAT_VERSION
 from quantsel.output import folder_names, plain_data
 from quantsel.study import Study
 from quantsel.system import System
-from quantsel.wording import HEADINGS, figures_table, listing, plural, worded_parameters
+from quantsel.wording import capitalised, figures_table, listing, plural, worded_parameters
 
 VERDICTS = ("edge", "inconclusive", "no edge")
 _LIBRARIES = "quantsel numba numpy optuna pandas scikit_learn scipy shap ta ta_lib vectorbt xgboost"
@@ -166,6 +166,21 @@ class RunResult:
         return screen_universe(pd.concat(screens, names=["symbol"]), self.config["selection"])
 
     @property
+    def headings(self) -> dict[str, str]:
+        """What to call each of `performances`."""
+        return {
+            "holdout": "Folds" if self.recipe.config.sealed else "Holdout",
+            "benchmark": capitalised(self.judgement.benchmark_name),
+            "all_features": "All features",
+            "in_sample": "In-sample",
+        }
+
+    @property
+    def figures(self) -> pd.DataFrame:
+        """The main figures as text, with a column for each backtest."""
+        return figures_table({self.headings[k]: p.metrics for k, p in self.performances.items()})
+
+    @property
     def headline(self) -> str:
         """The findings in one sentence."""
         if not self.is_universe:
@@ -201,6 +216,8 @@ class RunResult:
             "reason": self.headline,
             "selected": self.selected,
             "strategy": self.strategy,
+            "sealed": self.recipe.config.sealed,
+            "looks": [study.look.key for study in self.studies.values()],
         }
         if self.is_universe:
             findings |= {"symbols": self.symbols.to_dict("index"), "failures": self.failures}
@@ -227,9 +244,10 @@ class RunResult:
                 self.symbols[["verdict", "sharpe", "benchmark_sharpe", "trades", "basis"]],
             ]
         else:
-            tables = [figures_table({HEADINGS[k]: p.metrics for k, p in self.performances.items()})]
+            tables = [self.figures]
             latest = f"Latest of {len(self.windows)} windows. " if len(self.windows) > 1 else ""
             lines += [
+                *([self.skill.headline] if self.skill else []),
                 f"{latest}{self.windows[-1].shortlist.note} {listing(self.selected)}",
                 f"Parameters, fixed or chosen in-sample: {worded_parameters(self.parameters)}",
             ]

@@ -127,14 +127,18 @@ def walk_forward(
         raise ConfigError(f"test {test} makes over {MAX_WINDOWS} windows; use a longer one")
     splits = []
     for cut, stop in pairwise([*cuts, len(times)]):
-        if expanding or cut == first:
-            start = 0
-        elif isinstance(back, int):
-            start = cut - back
-        else:  # Counted back from the last bar seen, so that a long closure empties no window.
-            start = times.searchsorted(_moved(times[cut - 1], back, -1), side="right")
+        start = 0 if expanding or cut == first else window_start(times[:cut], train)
         splits.append(timeline.required_split(cut, stop, f"train {train}", start))
     return splits
+
+
+def window_start(times: pd.Index, length: int | str) -> int:
+    """The place in `times` at which a training period of this length starts, if it ends them."""
+    back = _length("train", length, times)
+    if isinstance(back, int):
+        return max(len(times) - back, 0)
+    # Counted back from the last bar seen, so that a long closure empties no window.
+    return times.searchsorted(_moved(times[-1], back, -1), side="right")
 
 
 class _Timeline:

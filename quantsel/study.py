@@ -8,6 +8,7 @@ import pandas as pd
 
 from quantsel.analysis.factors import Diagnostics
 from quantsel.analysis.skill import Skill
+from quantsel.ledger import Look
 from quantsel.optimization import Verdict
 from quantsel.system import Fit
 from quantsel.trading import Performance
@@ -55,12 +56,15 @@ class Study:
     forecasts, weights
         The model's forecasts and the target weights over the joined test periods.
     skill
-        How good those forecasts were, beside the baseline and the model of all features.
+        How good those forecasts were, beside the baseline and the model of all features. None for
+        a rule with no model.
     diagnostics
         How a panel's forecast and core ranked its returns over the same periods. None for one
         symbol, and for volatility.
     judgement
         The verdict with its statistics, and the holdout's and the benchmark's performance.
+    look
+        Its entry in the ledger.
     in_sample
         The first window's winner on the forecasts that chose it, which flatter it. None if
         there was no search.
@@ -75,9 +79,10 @@ class Study:
     windows: tuple[Window, ...]
     forecasts: pd.Series
     weights: pd.Series
-    skill: Skill
+    skill: Skill | None
     diagnostics: Diagnostics | None
     judgement: Verdict
+    look: Look
     in_sample: Performance | None
     all_features: Performance | None
     notes: tuple[str, ...]
@@ -129,7 +134,7 @@ class Study:
         latest, statistics = self.windows[-1], self.judgement.summary()
         return {
             **{key: statistics.pop(key) for key in ("verdict", "reason")},
-            "skill": self.skill.summary(),
+            "skill": self.skill and self.skill.summary(),
             "selected": latest.features,
             "basis": latest.basis,
             "basis_note": latest.shortlist.note,

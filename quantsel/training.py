@@ -17,7 +17,7 @@ from quantsel.trading.model.learners import check_constraints
 from quantsel.trading.model.sample import Sample
 
 MIN_ROWS = 100
-Basis = Literal["confirmed", "unconfirmed", "tentative", "all", "unscreened", "factor"]
+Basis = Literal["confirmed", "unconfirmed", "tentative", "all", "unscreened", "factor", "no model"]
 _BASIS_WORDS = {
     "confirmed": "The model uses {n} confirmed feature{s}",
     "unconfirmed": "No feature was confirmed, so the model uses the {n} most promising",
@@ -25,6 +25,7 @@ _BASIS_WORDS = {
     "all": "No feature was confirmed, so the model uses all {n}",
     "unscreened": "Selection is switched off, so the model uses all {n} feature{s}",
     "factor": "One feature is the forecast, with no model",
+    "no model": "The rule trades alone, with no model and no features",
 }
 # These options of the screen say exactly which features to keep, so the folds add none.
 _EXACT_OPTIONS = ("keep_tentative", "one_per_cluster")

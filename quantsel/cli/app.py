@@ -67,6 +67,7 @@ for _command in (
     runs.run,
     runs.compare,
     runs.signal,
+    runs.refit,
     tables.features,
     tables.audit,
     tables.select,

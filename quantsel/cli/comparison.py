@@ -9,24 +9,29 @@ import pandas as pd
 
 from quantsel.errors import DataError
 from quantsel.folder_format import read_settings, read_summary
+from quantsel.ledger import LEDGER, count_looks, read_ledger
 from quantsel.output import CONFIG
 from quantsel.wording import figures_table, worded_parameters
 
 
 def read_runs(folders: Sequence[Path]) -> tuple[dict[str, dict[str, Any]], list[str]]:
-    """Each run's summary and config by a short name, and the screens that `runs/*` swept up."""
+    """Each run's summary and config by a short name, and notes on what else `runs/*` swept up."""
+    folders = [folder for folder in folders if folder.name != LEDGER]
     distinct = len({folder.name for folder in folders}) == len(folders)
-    runs, screens = {}, []
+    runs, left_out, ledgers = {}, [], {}
     for folder in folders:
         summary = read_summary(folder)
-        name = folder.name if distinct and folder.name else str(folder)
-        if summary["kind"] == "screen":
-            screens.append(name)
-        else:
-            runs[name] = summary | {"config": read_settings(folder / CONFIG)}
+        name, kind = folder.name if distinct and folder.name else str(folder), summary["kind"]
+        if kind not in ("run", "universe"):
+            left_out.append(f"{name} is left out: a {kind} has no backtest to compare")
+            continue
+        if (parent := folder.absolute().parent) not in ledgers:
+            ledgers[parent] = read_ledger(folder)
+        counts = count_looks(summary.get("looks", ()), ledgers[parent])
+        runs[name] = summary | {"config": read_settings(folder / CONFIG), "ledger": counts}
     if not runs:
-        raise DataError(f"{folders[0]} holds a screen, which has no backtest to compare")
-    return runs, screens
+        raise DataError(left_out[0] if left_out else "there is no run to compare")
+    return runs, left_out
 
 
 def side_by_side(runs: Mapping[str, dict[str, Any]]) -> pd.DataFrame:
@@ -44,30 +49,50 @@ def cautions(runs: Mapping[str, dict[str, Any]]) -> list[str]:
         notes.append("The runs used different prices.")
     if len(set(map(_period, runs.values()))) > 1:
         notes.append("The holdouts cover different periods.")
-    if len(runs) > 1:
-        notes.append("Picking the best run by its holdout is a search that no verdict allows for.")
+    counted = [run["ledger"] for run in runs.values() if run["ledger"]]
+    if (most := max((one["looks"] for one in counted), default=1)) > 1:
+        notes.append(
+            f"The ledger holds {most} looks at the same data. Each verdict allows for those before "
+            "it; the figures do not, so the best of them is flattered."
+        )
+    if len(runs) > max(len(counted), 1):
+        notes.append("Some of these runs are in no ledger, so the other verdicts ignore them.")
     return notes
 
 
 def _findings(run: dict[str, Any]) -> dict[str, str]:
+    look = {"Look": "{place} of {looks}".format(**run["ledger"])} if run["ledger"] else {}
     if run["kind"] == "universe":
         symbols = pd.DataFrame(run["symbols"].values())
         return {
             "From": _period(run)[0][:10],
             "To": _period(run)[1][:10],
             "Verdict": run["verdict"],
+            **look,
             "Symbols": f"{len(symbols)}, {len(run['failures'])} failed",
             "Symbols with an edge": str(symbols["verdict"].eq("edge").sum()),
             "Mean Sharpe ratio": f"{symbols['sharpe'].mean():.2f}",
-            "Mean buy-and-hold Sharpe": f"{symbols['benchmark_sharpe'].mean():.2f}",
+            "Mean benchmark Sharpe": f"{symbols['benchmark_sharpe'].mean():.2f}",
             "Features": f"{len(run['selected'])} (hold)",
         }
     return {
         **figures_table({"holdout": run["holdout"]})["holdout"],
-        "Buy-and-hold Sharpe": f"{run['benchmark']['sharpe']:.2f}",
-        "Verdict": run["verdict"],
+        "Benchmark": run["statistics"].get("benchmark_name", "buy-and-hold"),
+        "Benchmark Sharpe": f"{run['benchmark']['sharpe']:.2f}",
+        "Verdict": run["verdict"] + " (sealed)" * run.get("sealed", False),
+        **look,
+        **_skill(run),
         "Features": f"{len(run['selected'])} ({run['basis']})",
         "Parameters": worded_parameters(run["parameters"]),
+    }
+
+
+def _skill(run: dict[str, Any]) -> dict[str, str]:
+    measures = (run.get("skill") or {}).get("measures", {})
+    return {
+        name: f"{measures[key]['model']['value']:.3f}"
+        for key, name in {"qlike_ratio": "QLIKE over HAR's", "rank_ic": "Rank IC"}.items()
+        if "value" in measures.get(key, {}).get("model", {})
     }
 
 
@@ -77,7 +102,7 @@ def _period(run: dict[str, Any]) -> tuple[str, str]:
 
 
 def _flat(config: dict[str, Any]) -> dict[str, str]:
-    settings = pd.json_normalize(config).astype(object).iloc[0]
+    settings = pd.json_normalize(config | {"saved_prices": None}).astype(object).iloc[0]
     return {
         key: value if isinstance(value, str) else json.dumps(value, default=str)
         for key, value in settings.items()

@@ -11,12 +11,14 @@ from rich.table import Table
 from rich.text import Text
 
 from quantsel.output import json_text
-from quantsel.wording import HEADINGS, figures_table, listing, worded_parameters
+from quantsel.panel import row_name
+from quantsel.wording import plural, worded_parameters
 
 if TYPE_CHECKING:
+    from quantsel.pipeline import Signal
     from quantsel.result import RunResult
 
-MAX_ROWS = 15
+MAX_ROWS, MOST_FEATURES = 15, 8
 _MOST_STYLED_ROWS = 1_000  # Rich lays out only some 4,000 rows a second
 _VERDICT_STYLES = {"edge": "bold green", "inconclusive": "bold yellow", "no edge": "bold red"}
 _CONTROLS = re.compile(r"[\x00-\x1f\x7f-\x9f]")
@@ -38,10 +40,14 @@ def show_notes(notes: Iterable[str]) -> None:
         say(("Note: ", "yellow"), note)
 
 
-def show_table(frame: pd.DataFrame, limit: int | None = MAX_ROWS) -> None:
+def show_table(frame: pd.DataFrame, limit: int | None = MAX_ROWS, digits: int = 3) -> None:
     """Print a table and its index, cut to `limit` rows."""
     shown = frame.iloc[:limit].rename_axis([name or "" for name in frame.index.names])
-    cells = shown.reset_index(allow_duplicates=True).map(_cell).rename(columns=_printable)
+    cells = (
+        shown.reset_index(allow_duplicates=True)
+        .map(_cell, digits=digits)
+        .rename(columns=_printable)
+    )
     if len(cells) > _MOST_STYLED_ROWS:
         print(cells.to_string(index=False))
     else:
@@ -53,32 +59,60 @@ def show_table(frame: pd.DataFrame, limit: int | None = MAX_ROWS) -> None:
 
 def show_screen(summary: pd.DataFrame) -> None:
     """Print the decisions: those that were not rejected, or else the nearest misses."""
-    counts = summary["status"].value_counts()
-    statuses = ("confirmed", "tentative", "rejected")
-    tally = ", ".join(f"{counts.get(status, 0)} {status}" for status in statuses)
-    say((f"Screened {len(summary)} features in-sample: ", "bold"), f"{tally}.")
+    say((f"Screened {len(summary)} features in-sample: ", "bold"), _tally(summary))
     found = summary[summary["status"] != "rejected"]
-    columns = ["status", "p_value", "confirmed_share", "description"]
-    show_table((found if len(found) else summary.head(3)).filter(columns))
+    show_table((found if len(found) else summary.head(3)).filter(["status", "p_value"]))
 
 
 def show_run(result: "RunResult") -> None:
+    """The two findings first, then the features and the figures behind them."""
     latest, windows = result.windows[-1], len(result.windows)
-    if windows > 1:
-        _show_windows(result)
-        say((f"Latest of {windows} windows", "bold"))
-    elif latest.evidence is not None:
-        show_screen(result.selection.drop(columns="confirmed_share"))
+    if result.skill:
+        say(("Forecast: ", "bold"), result.skill.headline)
+    say((f"Verdict: {result.verdict}. ", _VERDICT_STYLES[result.verdict]), result.headline)
+    show_notes(result.notes)
+    say()
+    if latest.evidence is not None:
+        where = f" in the latest of {windows} windows" if windows > 1 else " in-sample"
+        say(
+            (f"Screened {len(result.selection)} features{where}: ", "bold"),
+            _tally(result.selection),
+        )
     say(latest.shortlist.note)
-    if windows > 1 and latest.basis in ("confirmed", "tentative"):
-        say(listing(latest.features))
+    if latest.features and latest.evidence is not None:
+        table = result.selection.loc[result.selection.index.intersection(latest.features)]
+        table = table.reindex([name for name in latest.features if name in table.index])
+        shown = ["status", "p_value", *["confirmed_share"] * (windows > 1), "description"]
+        show_table(table[shown], MOST_FEATURES)
     count = len(latest.search.candidates)
     how = f"chosen in-sample among {count} candidates" if count > 1 else "fixed"
     say(f"Strategy {result.strategy}: {worded_parameters(result.parameters)} ({how}).")
-    say()
-    show_table(figures_table({HEADINGS[k]: one.metrics for k, one in result.performances.items()}))
-    show_notes(result.notes)
-    say((f"Verdict: {result.verdict}. ", _VERDICT_STYLES[result.verdict]), result.judgement.reason)
+    show_table(result.figures)
+
+
+def show_signal(today: "Signal", history: bool, orders: pd.DataFrame | None) -> None:
+    say((f"At the close of {row_name(today.time)}, to hold from the next open:", "bold"))
+    table = today.history if history else today.current
+    if not history:
+        first = ["position", "stop_loss", "take_profit"]
+        table = table[[*first, *table.columns.drop(first)]].dropna(axis=1, how="all")
+        active = (table["position"] != 0) | (table["held"] != 0)
+        table = table[active] if len(table) > MAX_ROWS and active.any() else table
+    show_table(table.rename(columns={"weight": "target"}), None, digits=6)
+    if orders is not None and orders["order"].any():
+        say(("Orders, in shares:", "bold"))
+        show_table(orders[orders["order"] != 0].dropna(axis=1, how="all"), None, digits=8)
+    elif orders is not None:
+        say("No orders: the holdings are right as they are.")
+    show_notes(today.notes)
+    age = plural(today.model_age.days, "day")
+    say(f"The model is {age} old: it learnt from bars up to {row_name(today.trained_until)}.")
+    if today.verdict == "no holdout":
+        say("This is a refit on all prices so far, so it has no holdout of its own.")
+    elif "verdict" not in table:
+        say(f"The run's verdict was: {today.verdict}.")
+    if "verdict" in table:
+        say("Each symbol was traded in an account of its own: a position is a share of that.")
 
 
 def show_universe(result: "RunResult") -> None:
@@ -100,25 +134,17 @@ def _show_styled(cells: pd.DataFrame) -> None:
     (console if console.is_terminal else Console(width=10_000)).print(table)
 
 
-def _show_windows(result: "RunResult") -> None:
-    if result.stability.empty:
-        return
-    confirmed = (result.stability == "confirmed").sum(axis=1)
-    bases = pd.Series([window.basis for window in result.windows]).value_counts()
-    tally = ", ".join(f"{basis} features in {count}" for basis, count in bases.items())
-    say(
-        (f"Screened in-sample in each of {len(result.windows)} windows. ", "bold"), f"Used {tally}."
-    )
-    if confirmed.any():
-        table = confirmed[confirmed > 0].to_frame("windows confirmed")
-        show_table(table.assign(description=table.index.map(result.descriptions)), 10)
+def _tally(summary: pd.DataFrame) -> str:
+    counts = summary["status"].value_counts()
+    statuses = ("confirmed", "tentative", "rejected")
+    return ", ".join(f"{counts.get(status, 0)} {status}" for status in statuses) + "."
 
 
-def _cell(value: Any) -> str:
+def _cell(value: Any, digits: int) -> str:
     if pd.api.types.is_scalar(value) and pd.isna(value):
         return ""
     if isinstance(value, float):
-        return f"{value:.3g}"
+        return f"{value:z.{digits}g}"
     return _printable(value).removesuffix(" 00:00:00")
 
 

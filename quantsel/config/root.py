@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self, get_args
 
 import numpy as np
+import pandas as pd
 from pydantic import Field, model_validator
 
 from quantsel.config.sections import (
@@ -45,11 +46,20 @@ class Config(Options):
     split: SingleCut = Field(default_factory=SingleCut)
     walk_forward: WalkForward | Literal[False] = False
     selection: Selection | Literal[False] = Field(default_factory=Selection)
-    model: Model = Field(default_factory=Model)
+    model: Model | Literal[False] = Field(default_factory=Model)
     strategy: StrategySettings = Field(default_factory=StrategySettings)
     backtest: Terms = Field(default_factory=Terms)
     optimize: Search = Field(default_factory=Search)
     jobs: Jobs = Field(default_factory=Jobs)
+    benchmark: str | Path | pd.Series | pd.DataFrame | None = None
+    """What the verdict compares with: cash, buy_and_hold, a symbol of the prices or a price file.
+    By default the unfiltered rule for a rule, cash for a neutral book, and else buy-and-hold."""
+    sealed: bool = False
+    """Leave the holdout unseen, and report from folds, or `walk_forward` windows, inside the
+    training period."""
+    saved_prices: str | Path | None = None
+    """Set in a run folder's config: the bars that the run used. They stand in for `data` while the
+    file exists and `data` is unchanged, so that the run repeats exactly."""
     compare_all_features: bool = True
     """Repeat the fit and the search on all features, to show what screening bought."""
     universe: bool = False
@@ -68,7 +78,7 @@ class Config(Options):
                 if key in section.model_fields:
                     raise ValueError(f"unknown key {key!r}; did you mean '{name}.{key}'?")
         given = {
-            key: {} if key in ("walk_forward", "selection") and value is True else value
+            key: {} if key in ("walk_forward", "selection", "model") and value is True else value
             for key, value in given.items()
             if not (value is None and key in sections())
         }
@@ -76,7 +86,7 @@ class Config(Options):
 
     @model_validator(mode="after")
     def _sections_agree(self) -> Self:
-        if self.walk_forward and self.split.options() != SingleCut().options():
+        if self.walk_forward and not self.sealed and self.split.options() != SingleCut().options():
             raise ValueError("give split or walk_forward, not both")
         across_symbols = {
             "strategy top_k": self.strategy.name == "top_k",
@@ -117,9 +127,16 @@ class Config(Options):
             ("data", "members"): _absolute,
             ("data", "cache_dir"): _absolute,
             ("features", "outside"): _absolute,
+            **{("backtest", key): _absolute for key in self.backtest.files()},
             ("label", "benchmark"): _absolute_if_file,  # or else it names a symbol
         }
-        config = self
+        top = {"benchmark": _absolute_if_file, "saved_prices": _absolute}
+        config = self.model_copy(
+            update={
+                key: map_paths(partial(anchor, folder=base(key, "")), getattr(self, key))
+                for key, anchor in top.items()
+            }
+        )
         for (name, key), anchor in anchors.items():
             if section := getattr(config, name):
                 value = map_paths(partial(anchor, folder=base(name, key)), getattr(section, key))
@@ -128,7 +145,8 @@ class Config(Options):
 
     def resolved(self) -> dict[str, Any]:
         """Every setting that applies, as plain data from which the run can be repeated."""
-        settings = self.options("split" if self.walk_forward else "walk_forward")
+        unused = ["split"] * (not self.sealed) if self.walk_forward else ["walk_forward"]
+        settings = self.options(*unused)
         if data := self.data:
             settings["data"] = {data.source: getattr(data, data.source), **data.source_options()}
         return _plain(settings)

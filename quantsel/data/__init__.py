@@ -1,6 +1,7 @@
 """Files, Yahoo and the offline sample. One validated price table comes out."""
 
 from quantsel.data.files import price_files
+from quantsel.data.holdings import read_holdings
 from quantsel.data.jumps import doubtful_jumps
 from quantsel.data.prices import load_prices
 from quantsel.data.resample import resample_bars
@@ -15,6 +16,7 @@ __all__ = [
     "download_prices",
     "load_prices",
     "price_files",
+    "read_holdings",
     "read_table",
     "recent_prices",
     "resample_bars",

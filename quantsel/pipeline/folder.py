@@ -6,7 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from quantsel.folder_format import PRICES, SYMBOLS, WEIGHTS
+from quantsel.ledger import record
 from quantsel.output import SUMMARY, new_folder, write_csv, write_json
+from quantsel.pipeline.sources import save_prices
 from quantsel.progress import step
 from quantsel.result import RunResult
 
@@ -29,6 +31,8 @@ def save_run(result: RunResult, folder: str | Path, overwrite: bool = False) -> 
     """
     with step("Writing the report"), new_folder(folder, overwrite) as new:
         _write(result, new)
+        # Inside the block, so that no verdict is saved without its look being counted.
+        record([study.look for study in result.studies.values()], folder)
     return replace(result, folder=Path(folder))
 
 
@@ -38,8 +42,13 @@ def _write(result: RunResult, folder: Path) -> None:
     (folder / "report.html").write_text(render_report(result), encoding="utf-8")
     write_csv(result.selection, folder / "selection.csv")
     write_csv(result.trades, folder / "trades.csv", index=False)
+    system = result.recipe if result.is_universe else result.system
+    # A sealed run keeps only its training period, so repeating it has to read the source.
+    repeatable = system.config.data is not None and not system.config.sealed
+    system.with_settings(saved_prices=PRICES if repeatable else None).write(folder)
+    if repeatable or not result.is_universe:
+        save_prices(result.prices, system.config, folder / PRICES)
     if result.is_universe:
-        result.recipe.write(folder)
         write_csv(result.returns, folder / "returns.csv")
         write_csv(result.features, folder / "features.csv")
         write_csv(result.symbols.drop(columns="parameters"), folder / "symbols.csv")
@@ -48,14 +57,12 @@ def _write(result: RunResult, folder: Path) -> None:
             _write(result[symbol], folder / SYMBOLS / name)
         (folder / SYMBOLS / LIBRARY.name).write_bytes(LIBRARY.read_bytes())
     else:
-        result.system.write(folder)
         write_csv(_returns(result), folder / "returns.csv")
         targets = pd.DataFrame({"forecast": result.forecasts, "weight": result.weights})
         write_csv(targets, folder / WEIGHTS)
         write_csv(_candidates(result), folder / "candidates_in_sample.csv", index=False)
         if len(result.windows) > 1 and not result.stability.empty:
             write_csv(result.stability, folder / "stability.csv")
-        result.prices.to_parquet(folder / PRICES)
     write_json(result.summary(), folder / SUMMARY)
 
 

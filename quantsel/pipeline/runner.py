@@ -2,6 +2,7 @@
 
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -10,14 +11,14 @@ import pandas as pd
 
 from quantsel.config import Config
 from quantsel.config.sections import Jobs
-from quantsel.data import load_prices
 from quantsel.errors import ConfigError, DataError
 from quantsel.jobs import Executor, executor
+from quantsel.ledger import Look, read_ledger, record
 from quantsel.output import check_target
 from quantsel.panel import Panel
 from quantsel.pipeline.folder import save_run
-from quantsel.pipeline.sources import read_prices, read_what_loads
-from quantsel.pipeline.windows import run_study, split_rows
+from quantsel.pipeline.sources import read_for_run
+from quantsel.pipeline.windows import periods_of, run_study
 from quantsel.progress import step
 from quantsel.result import RunResult
 from quantsel.selection import BorutaShap
@@ -62,28 +63,26 @@ def run(
     system = System(config)
     if out is not None:
         check_target(out, overwrite)
-    if prices is not None:
-        system = system.with_settings(data=None)
-    config = system.check().config
+    system, ledger = system.check(), read_ledger(out)
+    system = system.with_settings(data=system.data if prices is None else None)
+    config = system.config
     with suppress(DataError):  # of course two bars are too few
-        split_rows(config, pd.date_range("2000-01-03", periods=2))
+        periods_of(config, pd.date_range("2000-01-03", periods=2))
     # Finished jobs are kept until this block ends, so a failure to save loses none of them.
     with executor(**config.jobs.options(), user_code=config.runs_user_code) as jobs:
-        failures: dict[str, str] = {}
         with step("Loading prices"):
-            if prices is not None:
-                prices = load_prices(prices, fields="all")
-            elif config.universe and config.data:
-                prices, failures = read_what_loads(config.data)
-            else:
-                prices = read_prices(config.data)
+            prices, failures = read_for_run(config, prices)
         _compile_for_workers(config)
-        result = _run_accounts(prices, system, jobs, failures)
-        return result if out is None else save_run(result, out, overwrite)
+        result = _run_accounts(prices, system.with_settings(saved_prices=None), ledger, jobs)
+        result = replace(result, failures=failures | result.failures)
+        if out is not None:
+            return save_run(result, out, overwrite)
+    record([study.look for study in result.studies.values()], None)
+    return result
 
 
 def _run_accounts(
-    prices: pd.DataFrame, system: System, jobs: Executor, failures: dict[str, str]
+    prices: pd.DataFrame, system: System, ledger: list[Look], jobs: Executor
 ) -> RunResult:
     notes, config, panel = list(prices.attrs.get("notes", ())), system.config, Panel.of(prices)
     system.settle(symbols=1 if config.universe else len(panel.symbols))
@@ -91,22 +90,25 @@ def _run_accounts(
     # Where a job runs is no part of what it computes, so a killed run may resume elsewhere.
     anywhere = system.with_settings(jobs=Jobs())
     if not config.universe:
-        study = run_study(prices, anywhere, jobs)
-        return RunResult(system, prices, {"all": study}, {}, (*notes, *study.notes))
+        study = run_study((None, prices), anywhere, ledger, jobs)
+        return RunResult(system, study.prices, {"all": study}, {}, (*notes, *study.notes))
     if prices.index.nlevels == 1:
         raise ConfigError("universe: true needs several symbols, but the prices have one")
     # A field that only other symbols have is absent, as it would be in this symbol's own file.
-    accounts = {str(name): bars.dropna(axis=1, how="all") for name, bars in panel.each_symbol()}
-    if isinstance(benchmark := system.label["benchmark"], str) and benchmark in accounts:
-        anywhere.label = system.label | {"benchmark": accounts.pop(benchmark)}
-    studies, lost = jobs.attempt(run_study, accounts, anywhere, description="Symbols")
+    own = {str(name): bars.dropna(axis=1, how="all") for name, bars in panel.each_symbol()}
+    if isinstance(system.benchmark, str) and system.benchmark in own:
+        anywhere.benchmark = own[system.benchmark]
+    if isinstance(benchmark := system.label["benchmark"], str) and benchmark in own:
+        anywhere.label = system.label | {"benchmark": own.pop(benchmark)}
+    accounts = {name: (name, bars) for name, bars in own.items()}
+    studies, lost = jobs.attempt(run_study, accounts, anywhere, ledger, description="Symbols")
     if not studies:
         symbol, reason = next(iter(lost.items()))
         raise DataError(f"all {len(lost)} symbols failed, the first being {symbol}: {reason}")
     if config.selection and config.selection.method != "holdout":
         notes.insert(0, "Only selection.method holdout holds its error rate on market data.")
     notes += [f"{name}: {note}" for name, study in studies.items() for note in study.notes]
-    return RunResult(system, prices, studies, failures | lost, tuple(notes))
+    return RunResult(system, prices, studies, lost, tuple(notes))
 
 
 def _compile_for_workers(config: Config) -> None:

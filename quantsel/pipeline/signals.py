@@ -1,24 +1,20 @@
-"""Today's target weights, from a saved run and newer prices."""
+"""Today's positions, stops and orders, from a saved run and newer prices."""
 
-from dataclasses import dataclass
+from collections.abc import Mapping
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
-from quantsel.config import load_config
-from quantsel.config.sections import Data
-from quantsel.data import load_prices
-from quantsel.errors import DataError
-from quantsel.folder_format import PRICES, SYMBOLS, WEIGHTS, read_summary, reading
-from quantsel.output import CONFIG
-from quantsel.panel import Panel, row_name, times_of
-from quantsel.pipeline.sources import read_prices
-from quantsel.pipeline.splicing import extended
-from quantsel.progress import step
-from quantsel.system import System
-from quantsel.trading.targets import STALE_AFTER
-from quantsel.wording import listing
+from quantsel.errors import DataError, unknown
+from quantsel.folder_format import read_summary
+from quantsel.panel import times_of
+from quantsel.pipeline.saved import Account, for_each_account
+from quantsel.trading.market import STUCK_DAYS
+
+_LEVELS = ["stop_loss", "take_profit"]
 
 
 @dataclass(frozen=True)
@@ -28,39 +24,103 @@ class Signal:
     Attributes
     ----------
     history
-        The forecast and the target weight on each bar since the run's last test period began.
-        A universe's also has each symbol's verdict.
+        For each bar since the run's last test period began: the `forecast`, the target `weight`,
+        and the share of equity that the backtest `held` at that close. A universe's also has each
+        symbol's `verdict`.
+    positions
+        For each symbol: the `position` that the backtest would hold after the next open, under all
+        of its trading rules, as a share of equity; whether it `trades` there; the prices of its
+        `stop_loss` and `take_profit`; and the last `close`.
     verdict
-        The run's verdict, which says how far to trust the weights.
+        The run's verdict, which says how far to trust all this. A refit's is "no holdout".
+    trained_until
+        The last bar that the model learnt from; in a universe, the oldest model.
     notes
         Where the newer prices or the weights part from the run's.
     """
 
     history: pd.DataFrame
+    positions: pd.DataFrame
     verdict: str
-    notes: tuple[str, ...]
+    trained_until: pd.Timestamp
+    notes: tuple[str, ...] = ()
 
     @property
     def time(self) -> pd.Timestamp:
-        """The last bar. Its weights are to be filled at the next open."""
+        """The last bar. Its positions are to be taken at the next open."""
         return times_of(self.history.index)[-1]
 
     @property
+    def model_age(self) -> pd.Timedelta:
+        return self.time - self.trained_until
+
+    @property
     def current(self) -> pd.DataFrame:
-        """The latest row of each symbol that still trades."""
-        recent = self.history.loc[self.time - STALE_AFTER :]
-        return recent.groupby(level=1).tail(1) if recent.index.nlevels > 1 else recent.tail(1)
+        """The latest row of each symbol that still trades, with its position and stops."""
+        recent = self.history.loc[self.time - pd.Timedelta(days=STUCK_DAYS) :]
+        positions = self.positions[["position", *_LEVELS]]
+        if recent.index.nlevels == 1:
+            return recent.tail(1).assign(**positions.iloc[0])
+        return recent.groupby(level=1).tail(1).join(positions)
+
+    def orders(
+        self, holdings: Mapping[Any, float] | pd.Series | float = 0.0, *, cash: float
+    ) -> pd.DataFrame:
+        """The orders that take an account from what it holds to `positions`.
+
+        Parameters
+        ----------
+        holdings
+            The shares held of each symbol, negative for a short. One symbol's may be a number.
+        cash
+            The account's cash, negative if borrowed. With the holdings at their last closes, it
+            makes up the equity, of which each symbol of a universe gets an equal part.
+
+        Returns
+        -------
+        pandas.DataFrame
+            A row for each symbol that is held or wanted: the shares `held` and `wanted`, the
+            `order` between them (negative to sell), its `value` at the last close, and the stops.
+        """
+        table = self.positions
+        if not isinstance(holdings, Mapping | pd.Series):
+            if holdings and len(table) > 1:
+                raise DataError("the run has several symbols, so name each one that is held")
+            holdings = dict.fromkeys(table.index, holdings)
+        shares = pd.to_numeric(pd.Series(holdings, dtype=object), errors="coerce").rename(str)
+        if len(shares) == 1 and self.history.index.nlevels == 1:  # such prices carry no name
+            shares.index = table.index
+        for symbol in shares.index[~np.isfinite(shares.to_numpy(float))]:
+            raise DataError(f"the holding of {symbol} must be a number of shares")
+        for symbol in shares.index.difference(table.index.astype(str)):
+            raise DataError(
+                f"the run has no price for a holding: {unknown('symbol', symbol, table.index)}"
+            )
+        held = (
+            shares.groupby(level=0)
+            .sum()
+            .reindex(table.index.astype(str), fill_value=0.0)
+            .to_numpy(float)
+        )
+        equity = cash + np.nansum(held * table["close"])
+        if not 0 < equity < np.inf:
+            raise DataError(f"the cash and the holdings are worth {equity:,.2f}, so fund nothing")
+        accounts = len(table) if "verdict" in self.history else 1
+        wanted = (table["position"] * equity / accounts / table["close"]).fillna(0.0)
+        order = (wanted - held).mask(np.isclose(wanted, held, rtol=1e-9, atol=0), 0.0)
+        sizes = {"held": held, "wanted": wanted, "order": order, "value": order * table["close"]}
+        return pd.DataFrame(sizes).join(table[_LEVELS])[(held != 0) | (wanted != 0)]
 
 
 def signal(folder: str | Path, prices: Any = None) -> Signal:
-    """Apply a saved run's latest model and parameters to newer prices. Nothing is refitted.
+    """Carry a saved run's backtest on to newer prices, with its latest model. Nothing is refitted.
 
     In a universe each symbol has its own model, and its weight is a share of its own account.
 
     Parameters
     ----------
     folder
-        A run folder.
+        A run folder, or a refit's.
     prices
         Anything that `load_prices` takes. Recent bars are enough, since the run keeps its
         history. By default the run's own source is read again, to its end.
@@ -68,6 +128,7 @@ def signal(folder: str | Path, prices: Any = None) -> Signal:
     Returns
     -------
     Signal
+        The positions to hold from the next open, with their stops, orders and history.
 
     Examples
     --------
@@ -75,81 +136,39 @@ def signal(folder: str | Path, prices: Any = None) -> Signal:
     >>> prices = qs.sample_prices("nasdaq")
     >>> config = {"features": {"preset": "small"}, "label": {"kind": "volatility"}}
     >>> _ = qs.run(config, "to-2017", prices=prices.loc["2012":"2017"])
-    >>> qs.signal("to-2017", prices.loc["2017-12":]).time
+    >>> today = qs.signal("to-2017", prices.loc["2017-12":])
+    >>> today.time
     Timestamp('2018-12-31 00:00:00')
+    >>> list(today.orders(holdings=2, cash=50_000))
+    ['held', 'wanted', 'order', 'value', 'stop_loss', 'take_profit']
     """
-    folder = Path(folder)
-    summary = read_summary(folder, "run", "universe")
-    data = load_config(folder / CONFIG).data
-    if summary["kind"] == "run":
-        return _account_signal(folder, _newer_prices(data, prices, folder))
-    accounts = summary["symbols"]
-    if own_source := prices is None and data is not None:
-        # A file that the run could not read would fail again.
-        data = data.model_copy(update={"symbols": list(accounts)})
-    newer = _newer_prices(data, prices, folder)
-    if newer.index.nlevels > 1:
-        bars = {str(s): one.dropna(axis=1, how="all") for s, one in Panel.of(newer).each_symbol()}
-    elif own_source:
-        bars = {next(iter(accounts)): newer}
-    else:
-        raise DataError(f"the newer prices have one symbol; use its own run in {folder / SYMBOLS}")
-    histories, notes = {}, []
-    with step("Symbols", total=len(accounts)) as advance:
-        for symbol, row in accounts.items():
-            try:
-                if symbol not in bars:
-                    raise DataError("the newer prices lack it")
-                found = _account_signal(folder / SYMBOLS / row["folder"], bars[symbol])
-                histories[symbol] = found.history.assign(verdict=row["verdict"])
-                notes += [f"{symbol}: {note}" for note in found.notes]
-            except DataError as error:
-                notes.append(f"{symbol} has no signal: {error}")
-            advance()
-    if not histories:
-        raise DataError(notes[0])
-    history = pd.concat(histories, names=["symbol"]).swaplevel().sort_index()
-    return Signal(history, summary["verdict"], tuple(notes))
+    found, notes = for_each_account(Path(folder), prices, _of_account)
+    if None in found:
+        return replace(found[None], notes=tuple(notes))
+    summary = read_summary(folder)
+    histories = {
+        symbol: one.history.assign(verdict=summary["symbols"][symbol]["verdict"])
+        for symbol, one in found.items()
+    }
+    positions = pd.concat([one.positions for one in found.values()])
+    return Signal(
+        history=pd.concat(histories, names=["symbol"]).swaplevel().sort_index(),
+        positions=positions.set_axis(pd.Index(list(found), name="symbol")),
+        verdict=summary["verdict"],
+        trained_until=min(one.trained_until for one in found.values()),
+        notes=tuple(notes),
+    )
 
 
-def _account_signal(folder: Path, newer: pd.DataFrame) -> Signal:
-    summary, system = read_summary(folder, "run"), System.load(folder)
-    with reading(folder / PRICES) as file:
-        history = pd.read_parquet(file)
-    with reading(folder / WEIGHTS) as file:
-        rows = history.loc[pd.Timestamp(summary["holdout"]["start"]) :].index
-        traded = pd.read_csv(file, usecols=["weight"])["weight"]
-        if len(traded) != len(rows) or not file.read_bytes().endswith(b"\n"):
-            raise ValueError(f"it should have {len(rows)} whole rows")
-    bars, notes = extended(history, newer)
-    panel, start = Panel.of(bars), system.fitted.start
-    if panel.times[-1] < start:
-        raise DataError(
-            f"the prices end before {row_name(start)}, so inside the model's training period"
-        )
-    X = system.inputs(panel)
-    today = X.loc[panel.times[-1] :]
-    if missing := list(today.columns[today.isna().all()]):  # an outside file left stale, say
-        notes.append(f"the last bar has no value for: {listing(missing)}")
-    forecasts = system.forecast(panel, X)
-    weights = system.weights(panel, forecasts)
-    gaps = (weights - traded.set_axis(rows).reindex(weights.index)).abs()
-    if changed := int((gaps > 1e-4).sum()):
-        notes.append(
-            f"{changed} past weights differ from the backtest's: the prices were revised, "
-            "or a library has changed"
-        )
-    history = pd.DataFrame({"forecast": forecasts, "weight": weights})
-    return Signal(history, summary["verdict"], tuple(notes))
-
-
-def _newer_prices(data: Data | None, prices: Any, folder: Path) -> pd.DataFrame:
-    """Load `prices` as the run loaded its own, or else read its source again."""
-    if prices is None:
-        if data is None:
-            raise DataError(f"{folder} was run on prices from Python; give the newer prices")
-        fresh = {"refresh": True} if data.source == "symbols" else {}
-        return read_prices(data, end=None, **fresh)
-    if data and data.path and isinstance(prices, str | Path):  # spelt as the run's file was
-        return read_prices(data.model_copy(update={"path": prices}), end=None)
-    return load_prices(prices, adjust=data.adjust if data else True, fields="all")
+def _of_account(account: Account) -> Signal:
+    backtest, prices = account.backtest(), account.prices
+    history = account.targets.assign(held=backtest.market.panel.long(backtest.holdings.to_numpy()))
+    positions = backtest.next_position.drop(columns="held").rename(columns={"weight": "position"})
+    positions["close"] = prices.table(prices["close"]).ffill().iloc[-1]
+    latest = account.summary["windows"][-1]
+    return Signal(
+        history=history.loc[pd.Timestamp(latest["test_start"]) :],
+        positions=positions,
+        verdict=account.summary["verdict"],
+        trained_until=account.system.fitted.train_end,
+    )

@@ -36,6 +36,11 @@ def basis_points(cost: float | None) -> str:
     return DASH if cost is None or not isfinite(cost) else f"{number(cost * 1e4, '.3g')} bp"
 
 
+def money(amount: float) -> str:
+    """A rough amount, to two digits."""
+    return number(float(f"{amount:.2g}"), ",.0f")
+
+
 def moment(time: pd.Timestamp) -> str:
     """A date, with as much of the time of day as it has."""
     return f"{time:%Y-%m-%d %H:%M:%S}".removesuffix(":00").removesuffix(" 00:00")

@@ -14,7 +14,7 @@ from quantsel.output import yaml_text
 from quantsel.report import formats
 from quantsel.report.diagnostics import diagnostics_view, holdout_view
 from quantsel.report.features import dependence_charts, status_chart
-from quantsel.report.performance import CURVES, cost_chart, equity_chart, monthly_returns
+from quantsel.report.performance import cost_chart, equity_chart, monthly_returns
 from quantsel.report.search import search_charts
 from quantsel.selection.plots import clusters_chart, history_chart, importance_chart
 from quantsel.wording import plural
@@ -26,6 +26,15 @@ if TYPE_CHECKING:
 
 MOST_FEATURES = 2000
 MOST_TRADES = 200
+MEASURES = {
+    "qlike": "QLIKE loss",
+    "qlike_ratio": "QLIKE over the baseline's",
+    "rank_ic": "Rank IC",
+    "ic": "IC",
+    "auc": "AUC",
+    "r2": "R²",
+    "calibration": "Calibration slope",
+}
 # Read as a file, because `plotly.offline.get_plotlyjs` imports IPython on the way.
 LIBRARY = files("plotly") / "package_data" / "plotly.min.js"
 
@@ -45,11 +54,12 @@ def render_report(result: RunResult) -> str:
         title=symbol or _subject(result),
         result=result,
         window=window,
-        curves={CURVES[key][0]: value.metrics for key, value in result.performances.items()},
+        curves={result.headings[key]: one.metrics for key, one in result.performances.items()},
         equity=equity_chart(result),
         screen=window.evidence and _screen(window.evidence, result.descriptions),
         stability=status_chart(stability) if stability.shape[1] > 1 else None,
         factors=result.diagnostics and holdout_view(result),
+        measures=MEASURES,
         objective=objective,
         surface=surface,
         profiles=profiles,

@@ -7,17 +7,17 @@ from typing import TYPE_CHECKING
 import numpy as np
 import pandas as pd
 
-from quantsel.selection.plots import INK, MUTED, Chart, chart
+from quantsel.selection.plots import INK, MUTED, Chart, chart, label
 
 if TYPE_CHECKING:
     from quantsel.result import RunResult
 
 STRATEGY_COLOUR = "#2a62c9"
 CURVES = {
-    "holdout": ("Strategy", {"color": STRATEGY_COLOUR, "width": 2}),
-    "benchmark": ("Buy and hold", {"color": "#3d4654", "width": 1.1}),
-    "all_features": ("All features", {"color": "#e09b1a", "width": 1.1}),
-    "in_sample": ("In-sample", {"color": "#9db7e8", "width": 1.1}),
+    "holdout": {"color": STRATEGY_COLOUR, "width": 2},
+    "benchmark": {"color": "#3d4654", "width": 1.1},
+    "all_features": {"color": "#e09b1a", "width": 1.1},
+    "in_sample": {"color": "#9db7e8", "width": 1.1},
 }
 STRETCHES = 1000  # about one for each pixel of a chart's width
 
@@ -37,7 +37,7 @@ def equity_chart(result: RunResult) -> Chart:
     """Equity above drawdown. Every curve meets 1 where the holdout begins."""
     traces, ends = [], []
     for key, performance in reversed(result.performances.items()):
-        name, line = CURVES[key]
+        name, line = "Strategy" if key == "holdout" else label(result.headings[key]), CURVES[key]
         equity = performance.equity
         drawdown = equity / equity.cummax() - 1
         if key == "in_sample" and equity.iloc[-1] > 0:
@@ -56,7 +56,14 @@ def equity_chart(result: RunResult) -> Chart:
     start, end = metrics["start"].isoformat(), metrics["end"].isoformat()
     shade = {"type": "rect", "x0": start, "x1": end, "yref": "paper", "y0": 0, "y1": 1}
     tag = {"yref": "paper", "y": 1, "yanchor": "top", "showarrow": False, "x": start}
-    tags = [tag | {"text": " Holdout", "xanchor": "left", "font": {"color": STRATEGY_COLOUR}}]
+    tags = [
+        tag
+        | {
+            "text": f" {result.headings['holdout']}",
+            "xanchor": "left",
+            "font": {"color": STRATEGY_COLOUR},
+        }
+    ]
     if result.in_sample is not None:
         tags.append(tag | {"text": "In-sample ", "xanchor": "right", "font": {"color": MUTED}})
     return chart(
@@ -74,7 +81,7 @@ def equity_chart(result: RunResult) -> Chart:
 
 def cost_chart(result: RunResult) -> Chart:
     """The holdout's return beyond market exposure as trading gets dearer."""
-    costs, terms = result.judgement.costs, result.judgement.holdout.terms
+    costs, paid = result.judgement.costs, result.judgement.holdout.broker.costs
     line = {
         "type": "scatter",
         "mode": "lines+markers",
@@ -85,7 +92,7 @@ def cost_chart(result: RunResult) -> Chart:
         "hovertemplate": "%{x} bp: alpha %{y:.1%}<br>return %{customdata[0]:.1%}, "
         "Sharpe %{customdata[1]:.2f}<extra></extra>",
     }
-    assumed = (terms.fees + terms.slippage) * 1e4
+    assumed = float(np.mean(paid.fees + paid.slippage)) * 1e4
     mark = {"type": "line", "x0": assumed, "x1": assumed, "yref": "paper", "y0": 0, "y1": 1}
     tag = {"text": " assumed", "x": assumed, "yref": "paper", "y": 1, "xanchor": "left"}
     return chart(

@@ -1,0 +1,71 @@
+"""Earlier looks at a holdout are counted, and a sealed run takes none."""
+
+import pytest
+from typer.testing import CliRunner
+
+import quantsel as qs
+from quantsel.cli.app import app
+from quantsel.errors import DataError
+from quantsel.ledger import LEDGER
+from tests.markets import ragged_panel, random_bars, replace_after
+
+
+def tried(target, **more):
+    return {
+        "features": {"names": ["natr", "rsi"]},
+        "label": {"kind": "volatility"},
+        "selection": False,
+        "model": {"params": {"n_estimators": 3}},
+        "strategy": {"params": {"target": target, "smoothing": 1}},
+        "optimize": {"folds": 2},
+    } | more
+
+
+def test_saved_runs_count_the_looks_before_them_and_a_repeat_is_none(bars, tmp_path):
+    results = [
+        qs.run(tried(target), tmp_path / f"run{at}", prices=bars)
+        for at, target in enumerate([0.05, 0.06, 0.05, 0.07])
+    ]
+    assert [result.judgement.looks for result in results] == [1, 2, 1, 3]
+    assert "2 earlier looks" in results[-1].judgement.reason
+    shown = CliRunner().invoke(app, ["compare", *map(str, sorted(tmp_path.glob("[.r]*")))]).stdout
+    assert all(f"{place} of 3" in shown for place in (1, 2, 3))
+    assert qs.run(tried(0.08), tmp_path / "run0", overwrite=True, prices=bars).judgement.looks == 4
+    assert qs.run(tried(0.09), tmp_path / "elsewhere/run", prices=bars).judgement.looks == 1
+
+
+def test_a_market_is_known_by_its_moves_and_a_holdout_by_its_dates(bars):
+    def looks(prices, target):
+        return qs.run(tried(target), prices=prices).judgement.looks
+
+    assert looks(bars, 0.05) == 1
+    assert looks(random_bars(1000, seed=9), 0.06) == 1
+    assert looks(bars.iloc[:700], 0.06) == 1
+    assert looks(bars.iloc[100:950] * 3, 0.07) == 2
+
+
+def test_each_symbol_of_a_universe_has_its_own_looks():
+    panel = ragged_panel(500, 3, ragged=False)
+    qs.run(tried(0.05), prices=panel.xs("S1", level=1))
+    result = qs.run(tried(0.06, universe=True), prices=panel)
+    assert [result[symbol].judgement.looks for symbol in ("S0", "S1", "S2")] == [1, 2, 1]
+
+
+def test_a_damaged_ledger_is_named_before_any_work(tmp_path):
+    (tmp_path / LEDGER).write_text('{"looks": []}\n{"loo')
+    with pytest.raises(DataError, match="damaged on line 2"):
+        qs.run({"data": {"path": "missing.csv"}}, tmp_path / "run")
+
+
+@pytest.mark.parametrize("windows", [False, {"train": 400, "test": 200}])
+def test_a_sealed_run_neither_reads_nor_spends_the_holdout(bars, windows, tmp_path):
+    config = tried(0.05, sealed=True, walk_forward=windows)
+    sealed = qs.run(config, tmp_path / "sealed", prices=bars)
+    assert sealed.returns.index[-1] == sealed.prices.index[-1] == bars.index[799]
+    assert len(sealed.windows) == 2
+    assert "still sealed" in sealed.judgement.reason
+    other = qs.run(config, prices=replace_after(bars, bars.index[800]))
+    assert other.summary() == sealed.summary()
+    with pytest.raises(DataError, match="left its holdout sealed"):
+        qs.signal(sealed.folder, bars)
+    assert qs.run(tried(0.06), tmp_path / "opened", prices=bars).judgement.looks == 1
