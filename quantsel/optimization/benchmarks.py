@@ -64,5 +64,5 @@ def hold_benchmark(named: Benchmark, market: Performance) -> tuple[str, Performa
     }
     years = market.market.quotes.days[1:] / YEAR_DAYS
     cash_rate = pd.Series(market.broker.risk_free[1:] / years, times[:-1])
-    terms = Terms(**flat | {"cash": market.terms.cash, "cash_rate": cash_rate})
+    terms = Terms(**flat, cash=market.terms.cash).replace(cash_rate=cash_rate)
     return name, buy_and_hold(bars, times, terms)

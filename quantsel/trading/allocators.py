@@ -1,13 +1,14 @@
 """Lay out what a strategy may see once, then get its weights for any number of parameter sets."""
 
-from collections.abc import Mapping
+from collections import ChainMap
+from collections.abc import Iterator, Mapping
 from functools import cached_property
-from typing import Any
+from typing import Any, cast
 
 import numpy as np
 import pandas as pd
 
-from quantsel.errors import ConfigError, DataError, PluginError, unknown
+from quantsel.errors import ConfigError, PluginError
 from quantsel.panel import Panel
 from quantsel.plugins import blame
 from quantsel.trading.broker import Broker, Statement
@@ -21,25 +22,32 @@ STALE_AFTER = pd.Timedelta(days=10)  # outlasts the longest regular market holid
 AMPLE = 1000.0
 
 
-class Tables(dict[str, pd.DataFrame]):
+class Tables(Mapping[str, pd.DataFrame]):
     """A panel's fields as time x symbol tables, carried over holidays, each made on first use."""
 
     def __init__(self, panel: Panel) -> None:
-        self._panel = panel
+        self._panel, self._names = panel, list(panel.frame.columns)
+        self._made: dict[str, pd.DataFrame] = {}
 
-    def __missing__(self, name: str) -> pd.DataFrame:
-        panel = self._panel
-        if name not in panel:
-            raise DataError(unknown("field", name, panel.frame.columns))
-        numeric = pd.api.types.is_numeric_dtype(panel.frame[name])
-        values = panel[name] if numeric else panel.wide(panel.frame[name].to_numpy(object))
-        table = pd.DataFrame(values, panel.times, panel.symbols, dtype=values.dtype).ffill()
-        self[name] = table > 0 if pd.api.types.is_bool_dtype(panel.frame[name]) else table
-        return self[name]
+    def __getitem__(self, name: str) -> pd.DataFrame:
+        if name not in self._made:
+            panel, field = self._panel, self._panel.frame[name]
+            numeric = pd.api.types.is_numeric_dtype(field)
+            values = panel[name] if numeric else panel.wide(field.to_numpy(object))
+            table = pd.DataFrame(values, panel.times, panel.symbols, dtype=values.dtype).ffill()
+            self._made[name] = table > 0 if pd.api.types.is_bool_dtype(field) else table
+        # The copy is lazy, and keeps a plugin that edits it from spoiling the next call.
+        return self._made[name].copy(deep=False)
 
-    def for_plugin(self) -> Prices:
-        """Copies are lazy, and keep a plugin that edits its inputs from spoiling the next call."""
-        return {name: self[name].copy(deep=False) for name in self._panel.frame.columns}
+    def __iter__(self) -> Iterator[str]:
+        return iter(self._names)
+
+    def __len__(self) -> int:
+        return len(self._names)
+
+    def scratch(self) -> Prices:
+        """The same tables, in a mapping that a plugin may add to."""
+        return ChainMap({}, cast(Prices, self))
 
 
 class ForecastAllocator:
@@ -69,9 +77,10 @@ class ForecastAllocator:
     def weights(self, parameters: Mapping[str, Any]) -> np.ndarray:
         """Time x symbol targets: 0 with no forecast, NaN with no bar."""
         given, what = own(parameters), f"strategy {self.strategy.name!r}"
-        prices = self._tables if self.strategy.builtin else self._tables.for_plugin()
         with blame(f"{what} with {given}" if given else what):
-            result = self.strategy(self._forecasts.copy(deep=False), prices, **given)
+            result = self.strategy(
+                self._forecasts.copy(deep=False), self._tables.scratch(), **given
+            )
         weights = _as_array(result, self._shown.times, self._shown.symbols, what, "weights")
         weights = carried(np.where(self._unforecast, 0.0, weights)[self._first :])
         refuse_leverage(weights, self.period.times, self._terms, f"the weights of {what}")
@@ -130,7 +139,7 @@ class TradeAllocator:
         given, panel = without_filter(own(parameters)), self._shown
         if self._signals is None or self._signals[0] != repr(given):
             if self.strategy.wide:
-                found = self._call(self._tables.for_plugin(), panel.times, panel.symbols, given)
+                found = self._call(self._tables.scratch(), panel.times, panel.symbols, given)
             else:
                 found = {}
                 for column, rows, bars in self._each_symbol:

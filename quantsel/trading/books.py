@@ -7,6 +7,7 @@ import numpy as np
 import pandas as pd
 from pydantic import Field
 
+from quantsel.errors import DataError, unknown
 from quantsel.trading.metrics import ratio
 from quantsel.trading.strategies import Count, Positive, Prices, Side, strategy
 
@@ -98,6 +99,8 @@ def _book(
     capital = leverage / np.maximum(_live(score), 1)  # for each symbol that has a forecast
     if neutral is None:
         return _legs(leg, score, side, capital * _live(score), cap)
+    if neutral not in prices:
+        raise DataError(f"neutral: {unknown('field', neutral, prices)}")
     # Symbols with no value make a group too.
     groups = pd.factorize(prices[neutral].to_numpy().ravel())[0].reshape(score.shape)
     weights = np.zeros(score.shape)

@@ -21,20 +21,22 @@ RUIN = 1e-6  # share of the starting cash below which the account is closed
 DUST = 1e-9  # share of equity too small to trade
 WORST_SLIPPAGE = 0.5
 
+_compiled = njit(cache=True, nogil=True)
 
-@njit(cache=True)
+
+@_compiled
 def _at(rates: Any, bar: int, column: int) -> float:
     """A cell of a time x symbol table, in which a lone row or column stands for all."""
     return rates[min(bar, rates.shape[0] - 1), min(column, rates.shape[1] - 1)]
 
 
-@njit(cache=True)
+@_compiled
 def _fill_price(held: Any, size: float, price: float) -> float:
     slippage = min(held.slippage + held.impact * np.sqrt(abs(size)), WORST_SLIPPAGE)
     return price * (1 + np.sign(size) * slippage)
 
 
-@njit(cache=True)
+@_compiled
 def _note(account: Any, held: Any, size: float, price: float, fees: float, orders: Any) -> None:
     if account.orders < len(orders):
         order = orders[account.orders]
@@ -43,7 +45,7 @@ def _note(account: Any, held: Any, size: float, price: float, fees: float, order
     account.orders += 1
 
 
-@njit(cache=True)
+@_compiled
 def _fill(account: Any, held: Any, size: float, price: float, orders: Any, trades: Any) -> None:
     """Fill one signed order and book it. A reversal ends one round trip and starts another."""
     before, price = held.size, _fill_price(held, size, price)
@@ -75,7 +77,7 @@ def _fill(account: Any, held: Any, size: float, price: float, orders: Any, trade
         held.fees += added * price * held.fee
 
 
-@njit(cache=True)
+@_compiled
 def _kept(size: float, goal: float) -> float:
     """The part of a position that its goal leaves in place."""
     if goal * size <= 0:
@@ -83,7 +85,7 @@ def _kept(size: float, goal: float) -> float:
     return goal if abs(goal) < abs(size) else size
 
 
-@njit(cache=True)
+@_compiled
 def _rebalance(account: Any, book: Any, limits: Any, orders: Any, trades: Any) -> None:
     """Trade what is due to its target: sales first, so that they pay for the purchases."""
     equity = account.cash
@@ -139,7 +141,7 @@ def stop_levels(held: Any, limits: Any) -> tuple[Any, Any]:
     return side * np.maximum(fixed, trailing), held.entry * (1 + side * limits.take_profit)
 
 
-@njit(cache=True)
+@_compiled
 def _stop_price(held: Any, high: float, low: float, limits: Any) -> float:
     """The level that a bar's range touches, or NaN. If it touches both, the loss counts."""
     loss, profit = stop_levels(held, limits)
@@ -149,7 +151,7 @@ def _stop_price(held: Any, high: float, low: float, limits: Any) -> float:
     return profit if held.side * (best - profit) >= 0 else np.nan
 
 
-@njit(cache=True)
+@_compiled
 def _stand_aside(held: Any, side: float, limits: Any) -> None:
     """After a forced exit, keep off that side. A reversal that is due need not wait."""
     held.due, held.underfilled = held.due and held.target * side < 0, False
@@ -158,7 +160,7 @@ def _stand_aside(held: Any, side: float, limits: Any) -> None:
     _forget_entry(held, side, limits)
 
 
-@njit(cache=True)
+@_compiled
 def _forget_entry(held: Any, side: float, limits: Any) -> None:
     """A trade that came from an entry signal is over, and only a new one starts another."""
     if limits.signals and held.latest * side > 0:
@@ -167,12 +169,12 @@ def _forget_entry(held: Any, side: float, limits: Any) -> None:
         held.target = 0.0
 
 
-@njit(cache=True)
+@_compiled
 def _movable(held: Any, limits: Any) -> bool:
     return held.stopped == 0 and (held.size == 0 or held.age >= limits.min_hold or held.leaving)
 
 
-@njit(cache=True)
+@_compiled
 def _take_up(held: Any, weight: float, scheduled: bool, bar: int, limits: Any) -> bool:
     """Set a symbol's target at a close, and say whether that calls for an order."""
     before = held.target
@@ -196,7 +198,7 @@ def _take_up(held: Any, weight: float, scheduled: bool, bar: int, limits: Any) -
     return True
 
 
-@njit(cache=True)
+@_compiled
 def _apply_band(book: Any, equity: float, limits: Any) -> None:
     """Call off the orders that are within the band, unless their drifts crowd out an entry."""
     added, room = 0.0, limits.max_leverage
@@ -213,7 +215,7 @@ def _apply_band(book: Any, equity: float, limits: Any) -> None:
             held.due = held.due and held.goal != held.size * held.mark / equity
 
 
-@njit(cache=True, nogil=True)
+@_compiled
 def simulate(
     quotes: Any, costs: Any, weights: Any, schedule: Any, bars: Any, state: Any, log: Any
 ) -> None:

@@ -1,7 +1,7 @@
 """The strategy interface: forecasts and prices in, target weights out."""
 
 import inspect
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping, MutableMapping
 from dataclasses import dataclass, replace
 from typing import Annotated, Any, Literal, Self
 
@@ -13,7 +13,7 @@ from quantsel.options import checked
 from quantsel.trading.terms import TRADING_RULES, Terms
 
 Needs = Literal["score", "volatility", "any"]
-Prices = dict[str, pd.DataFrame]
+Prices = MutableMapping[str, pd.DataFrame]
 Side = Literal["long", "long_short"]
 Count = Annotated[int, Field(ge=1, le=10**9)]
 Positive = Annotated[float, Field(gt=0)]
