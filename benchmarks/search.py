@@ -95,9 +95,7 @@ def measure_speed(prices: pd.DataFrame, slow: range, stops: list[float]) -> None
     winner, gain = search_theirs(prices, fast, slow, stops)
     theirs = time.perf_counter() - start - ours
     own_winner = {name: result.parameters[name] for name in result.searched}
-    print(
-        f"{len(result.candidates):,} candidates on {len(prices):,} bars{', with stops' * bool(stops)}"
-    )
+    print(f"{len(result.candidates):,} candidates on {len(prices):,} bars, stops {stops}")
     print(f"  quantsel       {ours:6.2f} s  {own_winner} {result.in_sample['total_return']:.2%}")
     print(f"  backtesting.py {theirs:6.2f} s  {winner} {gain:.2%}")
     print(f"  {theirs / ours:.0f} times faster", flush=True)

@@ -15,7 +15,7 @@ from quantsel.optimization.benchmarks import (
     hold_benchmark,
     is_neutral,
 )
-from quantsel.optimization.doubts import doubt_about
+from quantsel.optimization.doubts import delisting_doubt, jump_doubt
 from quantsel.optimization.search import SearchResult
 from quantsel.optimization.sensitivity import capacity, cost_sensitivity
 from quantsel.optimization.statistics import Estimate, bootstrap, joint_moments
@@ -173,7 +173,9 @@ def judge(
     if looks > 1:
         earlier = f"{looks - 1} earlier look{'s' * (looks > 2)}"
         reason += f" This allows for {earlier} at the same data."
-    if doubt := doubt_about(jumps, {"the strategy": holdout, name: rival}):
+    if doubt := jump_doubt(jumps, {"the strategy": holdout, name: rival}) or delisting_doubt(
+        holdout
+    ):
         verdict, reason = "inconclusive" if verdict == "edge" else verdict, f"{reason} {doubt}"
     costs, break_even = cost_sensitivity(holdout, exposure)
     return Verdict(

@@ -6,7 +6,7 @@ import numpy as np
 import pandas as pd
 
 from quantsel.errors import DataError
-from quantsel.panel import Panel, row_name
+from quantsel.panel import LONE_SYMBOL, Panel, row_name
 from quantsel.trading.calendar import YEAR_DAYS
 from quantsel.trading.market import STUCK_DAYS, Market
 from quantsel.trading.terms import RATES, Terms
@@ -127,13 +127,17 @@ def _by_time(market: Market, name: str, given: Any) -> pd.DataFrame:
         raise DataError(
             f"{name} is given twice for {row_name(table.index[table.index.duplicated()][0])}"
         )
-    if table.index.nlevels == 2:
-        table = pd.DataFrame(table).iloc[:, 0].unstack()
+    if table.ndim == 2 and table.shape[1] == 1:
+        table = table.iloc[:, 0]
+    if table.ndim == 1 and table.index.nlevels == 2:
+        table = table.unstack()
     elif table.ndim == 1 and not isinstance(table.index, pd.DatetimeIndex):
         table = table.to_frame(history.times[0]).T
+    elif table.ndim == 1 and table.name in history.symbols:  # one symbol's, not everyone's
+        table = table.to_frame()
     if not isinstance(table.index, pd.DatetimeIndex):
-        raise DataError(f"{name} must be indexed by time, by symbol or by (time, symbol)")
-    if table.ndim == 2 and not table.shape[1] == len(history.symbols) == 1:
+        raise DataError(f"{name} must be one column by time, by symbol or by (time, symbol)")
+    if table.ndim == 2 and (table.shape[1] > 1 or list(history.symbols) != [LONE_SYMBOL]):
         if not table.columns.isin(history.symbols).any():
             raise DataError(f"{name} is given for {list(table.columns[:3])}, which are not symbols")
         table = table.reindex(columns=history.symbols)

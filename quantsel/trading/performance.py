@@ -87,6 +87,13 @@ class Performance:
         return table.round({"weight": 12, "held": 12})
 
     @property
+    def vanished(self) -> pd.Series:
+        """The weight that was held in each symbol whose bars have stopped, at its last close."""
+        book, panel = self._brief.book, self.market.panel
+        equity = self.equity.to_numpy()[book["closed"]] * self.terms.cash
+        return pd.Series(ratio(book["size"] * book["mark"], equity), panel.symbols)[book["absent"]]
+
+    @property
     def portfolio(self) -> "Portfolio":
         """The vectorbt portfolio: one group of all the symbols, or one column."""
         from quantsel.trading.portfolio import to_portfolio

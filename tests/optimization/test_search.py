@@ -217,3 +217,24 @@ def test_memory_does_not_hold_every_candidates_returns():
     peak = tracemalloc.get_traced_memory()[1]
     tracemalloc.stop()
     assert peak < 2000 * 5000 * 8 / 3
+
+
+def test_trading_rules_are_searched_on_the_same_forecasts():
+    calls = []
+    grid = {"backtest.min_hold": [0, 5], "features.windows": [[5], [5, 20]], "label.horizon": [1]}
+    result = run(
+        lambda upstream: calls.append(upstream) or FORECASTS,
+        grid=grid,
+        constraints=["backtest.min_hold <= 5 * label.horizon"],
+    )
+    assert calls == [{"features.windows": w, "label.horizon": 1} for w in ([5], [5, 20])]
+    weights = target_weights(THRESHOLD, FORECASTS, PRICES, result.parameters)
+    alone = [evaluate(PRICES, weights, Terms(min_hold=n)).metrics for n in (0, 5)] * 2
+    for name in ("sharpe", "turnover"):
+        assert list(result.candidates[name]) == pytest.approx([one[name] for one in alone])
+
+
+def test_a_strategy_that_only_resizes_can_make_the_minimum_of_trades():
+    result = run(0.2 + NOISE.abs(), "volatility_target")
+    assert result.found
+    assert result.in_sample["trades"] == 1

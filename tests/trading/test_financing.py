@@ -155,6 +155,8 @@ def test_a_number_written_as_text_is_a_number():
         ({"cash_rate": WAVE[10:]}, DataError, "no value on or before 2015-01-01"),
         ({"cash_rate": BOTH}, DataError, "cannot differ"),
         ({"borrow_fee": {"S0": 0.1}}, DataError, "no value for S1"),
+        ({"borrow_fee": BOTH[["S0"]]}, DataError, "no value for S1"),
+        ({"borrow_fee": BOTH["S0"]}, DataError, "no value for S1"),
         ({"borrow_fee": {"X": 0.1, "Y": 0.1}}, DataError, "not symbols"),
         ({"borrow_fee": "fee"}, DataError, "unknown field 'fee'"),
         ({"borrow_fee": pd.concat([WAVE, WAVE])}, DataError, "twice"),

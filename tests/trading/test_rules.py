@@ -92,16 +92,15 @@ def test_a_rule_of_wide_tables_equals_one_of_each_symbols_bars():
     assert traded(swing, prices).holdings.abs().sum(axis=1).max() > 0.8
 
 
-def test_a_rule_may_use_vectorbts_indicators():
-    import vectorbt as vbt
-
+def test_a_wide_rule_may_label_its_columns_as_vectorbts_indicators_do():
     @qs.rule(wide=True)
     def cross(prices):
-        fast, slow = (vbt.MA.run(prices["close"], n, short_name=f"ma{n}") for n in (5, 20))
-        return fast.ma_crossed_above(slow), fast.ma_crossed_below(slow)
+        above = pd.concat({(5, 20): prices["close"].diff(5) > 0}, axis=1).iloc[:, ::-1]
+        return above, ~above
 
-    table = rule_trades(cross, ragged_panel(200, 2, ragged=False))
-    assert set(table.index.get_level_values(1)) == {"S0", "S1"}
+    plain = qs.rule(lambda bars: (bars["close"].diff(5) > 0, bars["close"].diff(5) <= 0))
+    prices = ragged_panel(200, 2, ragged=False)
+    pd.testing.assert_frame_equal(rule_trades(cross, prices), rule_trades(plain, prices))
 
 
 def test_later_prices_change_no_finished_trade():
