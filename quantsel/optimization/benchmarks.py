@@ -12,6 +12,7 @@ from quantsel.panel import PRICE_COLUMNS, Panel, row_name
 from quantsel.trading.calendar import YEAR_DAYS
 from quantsel.trading.harness import buy_and_hold
 from quantsel.trading.market import STUCK_DAYS, carried
+from quantsel.trading.metrics import ratio
 from quantsel.trading.performance import Performance
 from quantsel.trading.terms import RATES, Terms
 
@@ -66,3 +67,21 @@ def hold_benchmark(named: Benchmark, market: Performance) -> tuple[str, Performa
     cash_rate = pd.Series(market.broker.risk_free[1:] / years, times[:-1])
     terms = Terms(**flat, cash=market.terms.cash).replace(cash_rate=cash_rate)
     return name, buy_and_hold(bars, times, terms)
+
+
+def passive_returns(
+    holdout: Performance, name: str, benchmark: Performance, market: Performance
+) -> np.ndarray:
+    """What the holdout's average exposure earns over cash, with no choice of when to take it."""
+    if name == UNFILTERED:  # every trade, with longs and shorts each cut to the filter's share
+        taken, every = carried(holdout.weights), carried(benchmark.weights)
+        long, short = (ratio((s * taken).clip(0).sum(), (s * every).clip(0).sum()) for s in (1, -1))
+        scaled = every * np.where(every > 0, long, short)
+        return holdout.broker.trade(scaled).returns - holdout.broker.risk_free
+    panel, holdings = holdout.market.panel, holdout.holdings
+    if name == CASH:  # a lasting choice of stocks is what a neutral book is for
+        return holdings.sum(axis=1).mean() * market.excess_returns
+    close, member = carried(panel["close"]), carried(np.where(panel.has_bar, panel.member, np.nan))
+    moves = ratio(np.diff(close, axis=0), close[:-1]) - holdout.broker.risk_free[1:, None]
+    average = holdings.where(panel.member).mean().fillna(0.0)
+    return np.r_[0.0, (moves * member[:-1]) @ average.to_numpy()]

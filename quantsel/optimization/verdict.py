@@ -14,6 +14,7 @@ from quantsel.optimization.benchmarks import (
     Benchmark,
     hold_benchmark,
     is_neutral,
+    passive_returns,
 )
 from quantsel.optimization.doubts import delisting_doubt, jump_doubt
 from quantsel.optimization.search import SearchResult
@@ -22,8 +23,8 @@ from quantsel.optimization.statistics import Estimate, bootstrap, joint_moments
 from quantsel.options import checked
 from quantsel.panel import Panel
 from quantsel.trading.harness import buy_and_hold, evaluate
-from quantsel.trading.market import carried, lay_out
-from quantsel.trading.metrics import ratio, trades_made
+from quantsel.trading.market import lay_out
+from quantsel.trading.metrics import trades_made
 from quantsel.trading.performance import Performance
 from quantsel.trading.strategies import Count
 from quantsel.trading.terms import DEFAULT_TERMS, TermsByTime
@@ -57,7 +58,7 @@ class Verdict:
         exposure is that to buy-and-hold.
     timing, timing_interval
         The return beyond that of holding the strategy's average positions throughout. Against
-        cash, only their net sum is held, in buy-and-hold.
+        cash, only their net sum is held, in buy-and-hold; against a rule, its own trades are.
     p_value
         The largest one-sided p-value of the four figures with intervals. It is below 2.5% when
         all the intervals lie above zero.
@@ -160,11 +161,9 @@ def judge(
         name, rival = hold_benchmark(default if benchmark is None else benchmark, market)
     # Cash explains nothing, but a neutral book may still lean on the market.
     exposure = (market if name == CASH else rival).excess_returns
-    holdings = holdout.holdings
-    passive = (
-        holdings.sum(axis=1).mean() * exposure if name == CASH else _passive(holdout, holdings)
+    moments = joint_moments(
+        holdout.excess_returns, exposure, passive_returns(holdout, name, rival, market)
     )
-    moments = joint_moments(holdout.excess_returns, exposure, passive)
     found = bootstrap(moments, holdout.market.bars_per_year)
     if name == CASH:
         found["difference"] = found["sharpe"]
@@ -200,16 +199,6 @@ def judge(
         capacity=capacity(holdout, exposure),
         looks=looks,
     )
-
-
-def _passive(holdout: Performance, holdings: pd.DataFrame) -> np.ndarray:
-    """What each symbol's average holding earns over cash, on the bars on which it is a member."""
-    panel = holdout.market.panel
-    close = carried(panel["close"])
-    member = np.where(panel.has_bar, panel.member, np.nan)
-    moves = ratio(np.diff(close, axis=0), close[:-1]) - holdout.broker.risk_free[1:, None]
-    average = holdings.where(panel.member).mean().fillna(0.0)
-    return np.r_[0.0, (moves * carried(member)[:-1]) @ average.to_numpy()]
 
 
 def _chance(found: dict[str, Estimate], names: Sequence[str] = TESTED) -> float:
@@ -265,7 +254,8 @@ def _decide(
     if (chance := _chance(found, ("sharpe", "difference", "alpha"))) > LEVEL:
         return "inconclusive", f"{lead}, but luck alone does as well {chance:.0%} of the time."
     if (chance := _chance(found)) > LEVEL:
-        return "inconclusive", f"{lead}, but sizing a steady trend by its risk may explain that."
+        cause = "sizing a steady trend by its risk, or a fixed preference,"
+        return "inconclusive", f"{lead}, but {cause} may explain that."
     if chance > level:
         return "inconclusive", f"{lead}, but too narrowly for a holdout that has been seen before."
     if searches and not any(search.found for search in searches):

@@ -49,11 +49,11 @@ def test_a_neutral_book_is_judged_against_cash_though_it_trails_a_bull_market():
 
 def test_a_neutral_book_that_leans_on_a_rising_market_is_no_edge():
     found = []
-    for seed in range(40):
+    for seed in range(100, 140):
         prices = bull_market(seed, 0)
         found.append(judge(prices, target_weights(QUANTILE, prices["beta"], prices), terms=FREE))
     assert all(one.benchmark_name == "cash" and one.sharpe_interval[0] > 0 for one in found)
-    assert sum(one.verdict == "edge" for one in found) <= 4
+    assert sum(one.verdict == "edge" for one in found) <= 2
 
 
 def test_the_benchmark_is_decided_in_sample():
@@ -100,6 +100,17 @@ def test_a_filter_is_judged_against_the_unfiltered_rule():
     assert (found.verdict, found.benchmark_name) == ("edge", "the unfiltered rule")
     assert "beat the unfiltered rule" in found.reason
     assert found.benchmark.metrics["trades"] > 1.5 * found.holdout.metrics["trades"]
+
+
+def test_a_filter_need_not_time_the_market_better_than_holding_it():
+    prices = random_bars(2000, drift=0.001)
+    # Long on the eve of most falls, so that even a good filter leaves no more than a market's rise.
+    ahead = prices["open"].shift(-2) / prices["open"].shift(-1) - 1
+    rng = np.random.default_rng(0)
+    unfiltered = ((ahead + rng.normal(0, 0.02, 2000)) < 0.01).astype(float)
+    filtered = unfiltered * (ahead + rng.normal(0, 0.015, 2000) > -0.01)
+    assert judge(prices, filtered, terms=FREE).timing_interval[0] < 0
+    assert judge(prices, filtered, terms=FREE, unfiltered=unfiltered).verdict == "edge"
 
 
 def test_a_filter_that_only_skips_shorts_in_a_rising_market_is_no_edge():
