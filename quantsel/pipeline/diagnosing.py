@@ -15,9 +15,9 @@ from quantsel.config import Config
 from quantsel.errors import ConfigError, unknown
 from quantsel.folder_format import FORMAT_VERSION
 from quantsel.output import SUMMARY, folder_names, new_folder, write_csv, write_json
-from quantsel.panel import row_name, times_of
+from quantsel.panel import row_name
 from quantsel.pipeline.sources import read_prices
-from quantsel.pipeline.windows import split_rows
+from quantsel.pipeline.windows import periods_of
 from quantsel.system import System
 
 _PERIOD_NOTES = {
@@ -85,12 +85,12 @@ def diagnose(
         raise ConfigError(unknown("period", period, _PERIOD_NOTES))
     check_options(horizons, quantiles)
     system = System(config).check()
-    prices = read_prices(config.data, **_with_fields(config, by))
+    prices = read_prices(system.source(name for name in by if name not in PERIODS))
     panel = require_panel(prices)
     system.settle(len(panel.symbols))
     # In a walk-forward, only the first window's past is never tested on.
-    first = split_rows(config, panel.index[panel.member[panel.cells]])[0]
-    cut = times_of(first.test[:1])[0]
+    opened = config.model_copy(update={"sealed": False})
+    cut = periods_of(opened, panel.index[panel.member[panel.cells]])[0].test_start
     if period == "training":  # with later prices gone, no return can reach past the cut
         panel = panel.between(None, panel.times[panel.times < cut][-1])
     rows = panel.member & ((panel.times >= cut) | (period != "holdout"))[:, None]
@@ -98,12 +98,3 @@ def diagnose(
     diagnostics = analyze(X, panel, horizons, quantiles=quantiles)
     notes = (_PERIOD_NOTES[period].format(cut=row_name(cut)), *prices.attrs.get("notes", ()))
     return Diagnosis(title, diagnostics, descriptions, period, tuple(dict.fromkeys(by)), notes)
-
-
-def _with_fields(config: Config, by: Sequence[str]) -> dict[str, Any]:
-    """Read the fields that `by` names, beside those that the config asks for."""
-    data = config.data
-    if data is None or data.source != "path" or data.fields == "all":
-        return {}
-    asked = [data.fields] if isinstance(data.fields, str) else data.fields or []
-    return {"fields": list(dict.fromkeys([*asked, *(n for n in by if n not in PERIODS)]))}

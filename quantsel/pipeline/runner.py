@@ -64,7 +64,7 @@ def run(
     if out is not None:
         check_target(out, overwrite)
     system, ledger = system.check(), read_ledger(out)
-    system = system.with_settings(data=system.data if prices is None else None)
+    system = system.with_settings(data=system.source() if prices is None else None)
     config = system.config
     with suppress(DataError):  # of course two bars are too few
         periods_of(config, pd.date_range("2000-01-03", periods=2))

@@ -92,7 +92,7 @@ class Screen:
 
 def feature_table(config: Config, with_label: bool = False) -> pd.DataFrame:
     """The config's features on its prices, and its label if asked."""
-    prices = read_prices((system := System(config).check()).data)
+    prices = read_prices((system := System(config).check()).source())
     table, descriptions = system.candidates.build(Panel.of(prices))
     if with_label:
         if "label" in table:
@@ -105,7 +105,7 @@ def feature_table(config: Config, with_label: bool = False) -> pd.DataFrame:
 
 def audit(config: Config) -> pd.DataFrame:
     """Every feature of the config that looks ahead, and its strategy or label if they do."""
-    prices = read_prices((system := System(config).check()).data)
+    prices = read_prices((system := System(config).check()).source())
     found = system.candidates.audit(prices)
     checks: dict[str, Callable[[], object]] = {}
     if callable(system.label["kind"]):

@@ -1,6 +1,6 @@
 """A config with everything that it names loaded and checked, so that a worker needs no files."""
 
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from copy import copy
 from dataclasses import replace
 from functools import cached_property
@@ -82,16 +82,15 @@ class Recipe:
         named = self.config.strategy.name and self.strategy
         return named if isinstance(named, Rule) else None
 
-    @property
-    def data(self) -> Data | None:
-        """The source of prices, made to keep the fields that other settings need."""
+    def source(self, more_fields: Iterable[str] = ()) -> Data | None:
+        """The data section, made to keep the fields that other settings need."""
         data, config = self.config.data, self.config
         if data is None or not data.path or data.fields == "all":
             return data
         if config.features.formulas and data.fields is None:
             return data.replace(fields="all")
         fields = [data.fields] if isinstance(data.fields, str) else data.fields or []
-        fields = fields + config.backtest.fields()
+        fields = [*fields, *more_fields, *config.backtest.fields()]
         if config.strategy.name:
             fields += self.strategy.fields()
         return data.replace(fields=list(dict.fromkeys(fields)) or None)
