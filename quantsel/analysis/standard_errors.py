@@ -13,6 +13,8 @@ from quantsel.selection.compiled import kernel
 
 _MOST_WAVES = 64  # beyond this, Student's t is as good as normal
 _BLOCKS = 512  # waves that slow are as well measured on this many partial sums
+_ORDERS = np.arange(1, _MOST_WAVES + 1)
+_COSINES = np.cos(np.pi * np.outer((np.arange(_BLOCKS) + 0.5) / _BLOCKS, _ORDERS))
 
 
 class Mean(NamedTuple):
@@ -61,9 +63,7 @@ def mean_and_error(series: np.ndarray, horizon: int, bars: np.ndarray | None = N
     # The first bound is EWC's usual one. Overlap damps the faster waves, which would understate
     # the variance; those that take six horizons or more to repeat lose only 3% of it on average.
     waves = np.floor(np.minimum(0.4 * counts ** (2 / 3), periods / 3)).clip(max=_MOST_WAVES)
-    orders = np.arange(1, _MOST_WAVES + 1)
-    cosines = np.cos(np.pi * np.outer((np.arange(_BLOCKS) + 0.5) / _BLOCKS, orders))
-    power = ((sums @ cosines) ** 2).sum(axis=1, where=orders <= waves[:, None])
+    power = ((sums @ _COSINES) ** 2).sum(axis=1, where=waves[:, None] >= _ORDERS)
     with np.errstate(all="ignore"):
         errors = np.sqrt(2 * power / waves) / counts
     return Mean(*(part.reshape(shape) for part in (means, errors, waves)))

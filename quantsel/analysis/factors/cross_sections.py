@@ -7,7 +7,6 @@ from dataclasses import dataclass
 from functools import cached_property
 
 import numpy as np
-import pandas as pd
 
 from quantsel.analysis.factors import kernels
 from quantsel.features.formulas.across import rank_groups
@@ -64,13 +63,12 @@ class CrossSections:
         """Each date's place among the prices' times."""
         return self.bars[self.bounds[:-1]]
 
-    def measure(self, X: pd.DataFrame, quantiles: int) -> np.ndarray:
-        """The figures by horizon, measure, feature and date. Features run side by side."""
+    def measure(self, columns: Sequence[np.ndarray], quantiles: int) -> np.ndarray:
+        """The figures by feature, horizon, measure and date. Features run side by side."""
         bounds, dates = self.bounds, self.dates
-        shape = X.shape[1], len(self.returns), len(MEASURES) + quantiles, len(dates)
+        shape = len(columns), len(self.returns), len(MEASURES) + quantiles, len(dates)
         figures = np.full(shape, np.nan, np.float32)
         outcomes = [(h, y, rank_groups(y, bounds, 0.5)) for h, y in self.returns.items()]
-        columns = [column.to_numpy() for _, column in X.items()]
 
         def one_feature(feature: int) -> None:
             values = columns[feature][self.positions].astype(float, copy=False)
@@ -87,4 +85,4 @@ class CrossSections:
                 kernels.against_earlier(ranks, sides, self.symbols, bounds, *pairs, *changes)
 
         in_threads(one_feature, range(len(columns)))
-        return np.moveaxis(figures, 0, 2)
+        return figures

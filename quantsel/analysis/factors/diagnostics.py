@@ -12,7 +12,7 @@ import pandas as pd
 from quantsel.analysis.factors import charts
 from quantsel.analysis.factors.cross_sections import MEASURES, CrossSections
 from quantsel.analysis.factors.inputs import check_options, long_table, member_rows, require_panel
-from quantsel.analysis.factors.tables import averages, with_adjusted_p_values
+from quantsel.analysis.factors.tables import Averages, averages, joined
 from quantsel.errors import ConfigError, DataError, unknown
 from quantsel.panel import PRICE_COLUMNS, Panel, row_name
 from quantsel.progress import step
@@ -96,9 +96,9 @@ class Diagnostics:
     level = 0.05
 
     def __init__(self, X: pd.DataFrame, panel: Panel, horizons: list[int], quantiles: int) -> None:
-        self._X, self._panel = X, panel
+        self._columns, self._panel = [column.to_numpy() for _, column in X.items()], panel
         self._rows, self._positions, self.notes = member_rows(X, panel)
-        self._averages: dict[str | None, pd.DataFrame] = {}
+        self._tables: dict[str | None, pd.DataFrame] = {}
         self.features = X.columns.to_flat_index().rename("feature")
         self.horizons, self.quantiles = horizons, quantiles
         self.bars = np.flatnonzero(np.bincount(panel.cells[0][self._rows]))
@@ -126,7 +126,7 @@ class Diagnostics:
         names = [*MEASURES, *range(1, self.quantiles + 1)]
         if measure not in names:
             raise ConfigError(unknown("measure", measure, names))
-        figures = self._figures[self.horizons.index(self.horizon(horizon)), names.index(measure)]
+        figures = self._figures[:, self.horizons.index(self.horizon(horizon)), names.index(measure)]
         return pd.DataFrame(figures.T.astype(float), self.times, self.features)
 
     def horizon(self, horizon: int | None = None) -> int:
@@ -179,18 +179,22 @@ class Diagnostics:
     @cached_property
     def _figures(self) -> np.ndarray:
         with step(f"Analyzing {plural(len(self.features), 'feature')}"):
-            return self._sections.measure(self._X, self.quantiles)
+            return self._sections.measure(self._columns, self.quantiles)
 
     def _table(self, by: str | None) -> pd.DataFrame:
-        if by not in self._averages:
+        if by not in self._tables:
             if by is None:
-                table = self._average(self._figures, self.bars)
+                index, found = self.features, [averages(self._figures, self.bars, self.horizons)]
             else:
-                table = pd.concat(dict(self._groups(by)), names=[by])
-            self._averages[by] = with_adjusted_p_values(table)
-        return self._averages[by]
+                groups = dict(self._groups(by))
+                index = pd.MultiIndex.from_product(
+                    [list(groups), self.features], names=[by, "feature"]
+                )
+                found = list(groups.values())
+            self._tables[by] = joined(found, index, self.horizons)
+        return self._tables[by]
 
-    def _groups(self, by: str) -> Iterator[tuple[Hashable, pd.DataFrame]]:
+    def _groups(self, by: str) -> Iterator[tuple[Hashable, Averages]]:
         if by not in self.groupings:
             advice = "load_prices keeps a field only if `fields` names it"
             raise ConfigError(f"{unknown('grouping', by, self.groupings)} ({advice})")
@@ -198,7 +202,7 @@ class Diagnostics:
             periods = self.times.tz_localize(None).to_period(PERIODS[by])
             keys = pd.Series(periods.year if by == "year" else periods.astype(str))
             for key, dates in keys.groupby(keys).indices.items():
-                yield key, self._average(self._figures[..., dates], self.bars[dates])
+                yield key, averages(self._figures[..., dates], self.bars[dates], self.horizons)
             return
         keys = self._panel.frame[by].iloc[self._rows].reset_index(drop=True)
         if not 0 < (count := keys.nunique()) <= MOST_GROUPS:
@@ -206,11 +210,9 @@ class Diagnostics:
         with step(f"Analyzing by {by}", count) as advance:
             for key, rows in keys.groupby(keys, observed=True).indices.items():
                 part = self._sections.subset(rows)
-                yield key, self._average(part.measure(self._X, self.quantiles), part.dates)
+                figures = part.measure(self._columns, self.quantiles)
+                yield key, averages(figures, part.dates, self.horizons)
                 advance()
-
-    def _average(self, figures: np.ndarray, bars: np.ndarray) -> pd.DataFrame:
-        return averages(figures, bars, self.features, self.horizons)
 
     def __repr__(self) -> str:
         span = f"{row_name(self.times[0])} to {row_name(self.times[-1])}"

@@ -21,7 +21,7 @@ def sort_into_quantiles(
     """
     buckets, sides = np.full(len(ranks), -1, np.int8), np.zeros(len(ranks), np.int8)
     for date in range(len(bounds) - 1):
-        rows, lowest, highest = range(bounds[date], bounds[date + 1]), quantiles, -1
+        rows, lowest, highest = _rows(bounds, date), quantiles, -1
         for row in rows:
             if not np.isnan(ranks[row]):
                 bucket = int(ranks[row] * quantiles + 1e-9)  # a rank on an edge must not round down
@@ -52,23 +52,25 @@ def against_returns(
     x, y, x_rank, y_rank, scratch = np.empty((5, width))
     totals, sizes = np.empty(len(by_quantile)), np.empty(len(by_quantile))
     for date in range(len(bounds) - 1):
-        pairs = 0
+        pairs = with_value = with_return = 0
         lowest, highest = len(totals) - 1, 0
         totals[:], sizes[:] = 0, 0
-        for row in range(bounds[date], bounds[date + 1]):
-            bucket = buckets[row]
+        for row in _rows(bounds, date):
+            bucket, known = buckets[row], not np.isnan(returns[row])
+            with_return += known
             if bucket >= 0:
+                with_value += 1
                 lowest, highest = min(lowest, bucket), max(highest, bucket)
-                if not np.isnan(returns[row]):
+                if known:
                     x[pairs], x_rank[pairs] = values[row], ranks[row]
                     y[pairs], y_rank[pairs] = returns[row], return_ranks[row]
                     totals[bucket] += returns[row]
                     sizes[bucket] += 1
                     pairs += 1
-        size = bounds[date + 1] - bounds[date]
-        if pairs < size:
-            _rank_again(x_rank[:pairs], scratch[:size])
-            _rank_again(y_rank[:pairs], scratch[:size])
+        if pairs < with_value:
+            _rank_again(x_rank[:pairs], scratch[:with_value])
+        if pairs < with_return:
+            _rank_again(y_rank[:pairs], scratch[:with_return])
         rank_ic[date] = _correlation(x_rank[:pairs], y_rank[:pairs])
         ic[date] = _correlation(x[:pairs], y[:pairs])
         spread[date] = totals[highest] / sizes[highest] - totals[lowest] / sizes[lowest]
@@ -92,11 +94,11 @@ def against_earlier(
     now, then = np.empty((2, np.diff(bounds).max()))
     row_of = np.full(symbols.max() + 1, -1)
     for place, date in enumerate(dates):
-        first, stop = bounds[earlier_dates[place]], bounds[earlier_dates[place] + 1]
-        for row in range(first, stop):
+        first = bounds[earlier_dates[place]]
+        for row in _rows(bounds, earlier_dates[place]):
             row_of[symbols[row]] = row
         pairs = top = bottom = still_top = still_bottom = 0
-        for row in range(bounds[date], bounds[date + 1]):
+        for row in _rows(bounds, date):
             side, before = sides[row], row_of[symbols[row]]
             top += side == TOP
             bottom += side == BOTTOM
@@ -110,20 +112,26 @@ def against_earlier(
 
 
 @kernel
+def _rows(bounds: np.ndarray, date: int) -> range:
+    """Unsigned positions spare each look-up the check for a negative one."""
+    return range(np.uint64(bounds[date]), np.uint64(bounds[date + 1]))
+
+
+@kernel
 def _rank_again(ranks: np.ndarray, slots: np.ndarray) -> None:
     """Rank what is left of a date's ranks by counting, which saves a second sort.
 
-    With a slot for each row of the date, only tied ranks share one.
+    With a slot for each value that was ranked, only tied ranks share one.
     """
     slots[:] = 0
     for rank in ranks:
-        slots[int(rank * len(slots) + 0.25)] += 1
+        slots[np.uint32(rank * len(slots) + 0.25)] += 1
     below = 0.0
     for slot, tied in enumerate(slots):
         slots[slot] = below + tied / 2
         below += tied
     for place, rank in enumerate(ranks):
-        ranks[place] = slots[int(rank * len(slots) + 0.25)]
+        ranks[place] = slots[np.uint32(rank * len(slots) + 0.25)]
 
 
 @kernel
