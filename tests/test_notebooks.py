@@ -24,6 +24,15 @@ assert (result.stability.loc["return_5"] == "confirmed").all()
 assert "confirmed" not in set(result.stability.loc["volatility_20"])
 assert result.verdict == "edge"
 """,
+    "4_factor_study": """
+assert set(diagnostics.significant) == {"value", "industry_reversal", "reversal"}
+decay = diagnostics.decay()
+assert decay.size == 27 and decay.loc["value"].is_monotonic_increasing
+assert decay[5].idxmax() == "industry_reversal" and decay.loc["industry_reversal"].idxmax() == 5
+assert summary.at["industry_reversal", "turnover_5"] > 0.5 > summary.at["value", "turnover_5"]
+assert result.windows[0].test_start == holdout_start and result.verdict == "edge"
+assert {"value", "industry_reversal"} <= set(result.diagnostics.features)
+""",
 }
 
 

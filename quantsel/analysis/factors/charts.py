@@ -132,7 +132,9 @@ def _lines(
         for (name, values), colour in zip(table.items(), cycle(COLOURS))
     ]
     yaxis = {"title": {"text": title}, "tickformat": form, "rangemode": "tozero"}
-    return chart(traces, height=340, showlegend=True, yaxis=yaxis, **layout)
+    return chart(
+        traces, height=300 + 12 * min(len(traces), 20), showlegend=True, yaxis=yaxis, **layout
+    )
 
 
 _CHARTS = {
