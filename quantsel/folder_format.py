@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
+from zipfile import BadZipFile
 
 from quantsel.errors import DataError, QuantselError
 from quantsel.output import CONFIG, SUMMARY
@@ -32,7 +33,7 @@ def reading(file: Path) -> Iterator[Path]:
         yield file
     except QuantselError:
         raise
-    except (OSError, ValueError, LookupError, TypeError) as error:
+    except (OSError, ValueError, LookupError, TypeError, ImportError, BadZipFile) as error:
         cause = f"it lacks {error}" if isinstance(error, KeyError) else str(error)
         raise DataError(f"{file} is damaged: {cause.partition(chr(10))[0][:200]}") from error
 

@@ -17,6 +17,7 @@ from quantsel.trading.model.learners import check_constraints
 from quantsel.trading.model.sample import Sample
 
 MIN_ROWS = 100
+_BASELINE = "(baseline)"  # the name of its column in the screen
 Basis = Literal["confirmed", "unconfirmed", "tentative", "all", "unscreened", "factor", "no model"]
 _BASIS_WORDS = {
     "confirmed": "The model uses {n} confirmed feature{s}",
@@ -28,7 +29,7 @@ _BASIS_WORDS = {
     "no model": "The rule trades alone, with no model and no features",
 }
 # These options of the screen say exactly which features to keep, so the folds add none.
-_EXACT_OPTIONS = ("keep_tentative", "one_per_cluster")
+_EXACT_OPTIONS = ("keep_tentative", "one_per_cluster", "core_only")
 
 
 @dataclass(frozen=True)
@@ -56,7 +57,9 @@ class Shortlist:
         """One sentence on which features the model uses and why."""
         count = len(self.features)
         if self.evidence is not None and self.basis in ("confirmed", "tentative"):
-            count = int((self.evidence.summary["status"][self.features] == self.basis).sum())
+            count = int(
+                (self.evidence.summary["status"].reindex(self.features) == self.basis).sum()
+            )
         note = _BASIS_WORDS[self.basis].format(n=count, s="" if count == 1 else "s")
         extra = len(self.features) - count
         return (
@@ -122,12 +125,14 @@ class Training:
             return Shortlist(
                 names, "unscreened", subsets=fitting.every_fold(sample, range(len(names)))
             )
-        always_keep = [name for name in selection["always_keep"] or () if name in self.X]
-        selector = self._screen(selection | {"always_keep": always_keep})
+        named = {
+            key: [name for name in selection[key] or () if name in self.X]
+            for key in ("given", "always_keep")
+        }
+        selector, pinned = self._screen(selection | named), [*named["given"], *named["always_keep"]]
         basis: Basis = "confirmed"
         if selection["method"] == "holdout" and not any(selection[key] for key in _EXACT_OPTIONS):
-            core = selector.evidence_.summary.query("status == 'confirmed'").index[:4]
-            first = [names.index(name) for name in dict.fromkeys([*core, *always_keep])]
+            first = [names.index(name) for name in dict.fromkeys([*selector.core_, *pinned])]
             subsets = fitting.choose_features(sample, first)
             if not selector.confirmed_:
                 basis = "all" if len(subsets[-1]) == len(names) else "unconfirmed"
@@ -166,15 +171,16 @@ class Training:
         }
 
     def _screen(self, options: dict[str, Any]) -> BorutaShap:
-        """The screen sees what the model will: ranks within dates, or what the baseline leaves."""
+        """The screen sees what the model will: ranks within dates, and the label's baseline."""
         sample, X = self.sample, self.X
         y = self.labels.values.iloc[: len(X)]
         if sample.blank.ranked:
             X = pd.DataFrame(sample.design.features, X.index, X.columns, copy=False)
         if sample.blank.ranked or sample.kind.has_baseline:
-            y = pd.Series(sample.target - sample.baseline(-1, slice(None)), X.index).where(
-                sample.weight > 0
-            )
+            y = pd.Series(sample.target, X.index).where(sample.weight > 0)
+        if sample.kind.has_baseline:
+            X = X.assign(**{_BASELINE: sample.baseline(-1, slice(None))})
+            options = options | {"given": [_BASELINE, *options["given"]]}
         selector = BorutaShap(
             **options, task=self.labels.task, horizon=self.labels.horizon, random_state=self.seed
         )

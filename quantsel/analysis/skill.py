@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 import numpy as np
 import pandas as pd
 
+from quantsel.analysis.standard_errors import mean_and_error
 from quantsel.labels import Labels
 from quantsel.output import plain_data
 from quantsel.panel import Panel, times_of
 from quantsel.trading.model import Forecaster
-from quantsel.trading.model.validation import Judge, ratio_and_error
 from quantsel.wording import plural
 
 _FEWEST_ROWS = 10
@@ -87,17 +87,14 @@ def measure_skill(periods: Sequence[Forecasts], labels: Labels, prices: Panel) -
         parts.append(part.dropna(subset=["outcome", "model"]))
     rows, latest = pd.concat(parts), periods[-1]
     names = list(latest.table)
-    if len(rows) < _FEWEST_ROWS:
-        table = _table({}, None)
-    else:
-        starts, times = pd.factorize(times_of(rows.index))
-        judge = Judge(starts, times.searchsorted(rows["end"]), np.ones(len(rows)))
-        if labels.kind.forecast == "volatility":
-            ratios = _volatility_measures(rows, names, labels)
-        else:
-            groups = starts if latest.model.ranked else rows["period"].to_numpy()
-            ratios = _score_measures(rows, names, labels, groups, latest.model)
-        table = _table(ratios, judge)
+    bars = prices.times.searchsorted(times_of(rows.index))
+    ratios: dict[tuple[str, str], _Ratio] = {}
+    if len(rows) >= _FEWEST_ROWS and labels.kind.forecast == "volatility":
+        ratios = _volatility_measures(rows, names, labels)
+    elif len(rows) >= _FEWEST_ROWS:
+        groups = bars if latest.model.ranked else rows["period"].to_numpy()
+        ratios = _score_measures(rows, names, labels, groups, latest.model)
+    table = _table(ratios, bars, prices.times.searchsorted(rows["end"]))
     baseline = labels.kind.baseline_name
     return Skill(
         table, _headline(table, baseline, latest), baseline, latest.best_feature, len(rows)
@@ -157,21 +154,27 @@ def _auc(score: pd.Series, label: np.ndarray, groups: np.ndarray) -> _Ratio:
     return (place * (high - base) + pairs / 2).fillna(0).to_numpy(), pairs.fillna(0).to_numpy()
 
 
-def _table(ratios: Mapping[tuple[str, str], _Ratio], judge: Judge | None) -> pd.DataFrame:
-    from scipy.special import stdtrit
+def _table(
+    ratios: Mapping[tuple[str, str], _Ratio], bars: np.ndarray, ends: np.ndarray
+) -> pd.DataFrame:
+    """Rows are summed by date first, so that symbols that move together count once."""
+    dates, date_of = np.unique(bars, return_inverse=True)
+
+    def interval(above: np.ndarray, below: np.ndarray) -> list[float]:
+        above, below = np.bincount(date_of, above), np.bincount(date_of, below)
+        if not below.any():
+            return [np.nan] * 3
+        value, overlap = above.sum() / below.sum(), max(round(np.mean(ends - bars)) - 1, 1)
+        margin = mean_and_error((above - value * below) / below.mean(), overlap, dates).margin
+        return [value, float(value - margin), float(value + margin)]
 
     figures = []
-    sums = {key: [judge.sums(part) for part in parts] for key, parts in ratios.items() if judge}
-    for (measure, name), (above, below) in sums.items():
-        reach = stdtrit(len(above) - 1, 0.975) * np.array([0, -1, 1])
-        value, error = ratio_and_error(above, below)
-        difference = [np.nan] * 3
-        own = sums.get((measure, "model"))
-        if name != "model" and own and np.array_equal(own[1], below):
-            lead, lead_error = ratio_and_error(own[0] - above, below)
-            difference = lead + reach * lead_error
-        figures.append([value, *(value + reach[1:] * error), *difference])
-    index = pd.MultiIndex.from_tuples(list(sums), names=["measure", "forecast"])
+    for (measure, name), (above, below) in ratios.items():
+        own = ratios.get((measure, "model"))
+        paired = name != "model" and own and np.array_equal(own[1], below)
+        difference = interval(own[0] - above, below) if own and paired else [np.nan] * 3
+        figures.append([*interval(above, below), *difference])
+    index = pd.MultiIndex.from_tuples(list(ratios), names=["measure", "forecast"])
     columns = ["value", "low", "high", "difference", "difference_low", "difference_high"]
     return pd.DataFrame(figures, index, columns, dtype=float)
 

@@ -117,8 +117,10 @@ class Features(Options):
     """The candidate features."""
 
     preset: Preset | Sequence[Preset] | None = None
-    """Ready-made sets: default, small, ta, candles, calendar, alpha158, factors, all or none. Left
-    out, it is default, or none if `names` are given. A set drops what the prices cannot support."""
+    """Ready-made sets: default, small, ta, candles, calendar, alpha158, factors, stocks, all or
+    none. Left out, it is none if `names` are given, stocks for excess returns on ten symbols or
+    more with no `windows` or `ranks`, and otherwise default. A set drops what the prices cannot
+    support."""
     names: Sequence[str] = ()
     """Features from the catalogue, such as rsi, or rsi_21 for one window."""
     formulas: Mapping[str, str | Mapping[str, Any]] | Sequence[str] = ()

@@ -58,9 +58,9 @@ def build_features(
     prices
         One symbol's bars or a panel.
     preset
-        Ready-made sets: default, small, ta, candles, calendar, alpha158, factors, all or none.
-        Left out, it is default, or none if `names` are given. A set drops what the prices cannot
-        support.
+        Ready-made sets: default, small, ta, candles, calendar, alpha158, factors, stocks, all or
+        none. Left out, it is default, or none if `names` are given. A set drops what the prices
+        cannot support.
     names
         Features from the catalogue, such as rsi, or rsi_21 for one window.
     formulas

@@ -18,7 +18,7 @@ from quantsel.features.indicator import Choice, Indicator
 from quantsel.features.own import own_indicators
 
 Preset = Literal[
-    "default", "small", "ta", "candles", "calendar", "alpha158", "factors", "all", "none"
+    "default", "small", "ta", "candles", "calendar", "alpha158", "factors", "stocks", "all", "none"
 ]
 Windows = Sequence[int] | Mapping[str, Sequence[int]] | None
 

@@ -23,7 +23,7 @@ def har_terms(panel: Panel, horizon: int) -> np.ndarray:
     clock = panel.times.tz_localize(None).to_numpy()
     clock = np.maximum.accumulate(clock)  # the end of daylight saving repeats an hour
     for symbol, traded in enumerate((panel.has_bar & ~panel.halted).T):
-        if traded.sum() > 1:
+        if traded.any():
             moves = pd.Series(np.log(panel["close"][traded, symbol])).diff().abs()
             own = _one_symbol(moves, clock[traded], horizon)
             listed = np.flatnonzero(~np.isnan(rows[:, symbol]))

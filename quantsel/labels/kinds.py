@@ -9,6 +9,9 @@ import numpy as np
 from quantsel.labels.har import har_terms
 from quantsel.panel import Panel
 
+# Among fewer symbols than this, a rank keeps too little of a value.
+FEWEST_TO_RANK = 10
+
 
 @dataclass(frozen=True)
 class Kind:
@@ -34,6 +37,10 @@ class Kind:
     def default_strategy(self, symbols: int) -> str:
         """The built-in strategy that trades its forecasts of this many symbols."""
         return "top_k" if self.relative and symbols > 1 else "threshold"
+
+    def is_ranked(self, symbols: float) -> bool:
+        """Whether it, and the features, are best ranked within each date of this many symbols."""
+        return self.relative and symbols >= FEWEST_TO_RANK
 
     def transform(self, y: np.ndarray) -> np.ndarray:
         """Known labels, on the scale on which a model learns them by least squares."""

@@ -117,6 +117,13 @@ class Recipe:
     def settle(self, symbols: int) -> None:
         """Write into the config the defaults that depend on the number of symbols."""
         self._settle_strategy(symbols)
+        features = self.config.features
+        chosen = features.preset is not None or features.names or features.windows or features.ranks
+        if not chosen and label_kind(self.label["kind"]).is_ranked(symbols):
+            self.config = self.config.model_copy(
+                update={"features": features.replace(preset="stocks")}
+            )
+            self.candidates = replace(self.candidates, preset="stocks")
 
     def with_settings(self, **sections: Any) -> Self:
         """A copy in which these sections of the config are replaced. Nothing is loaded again."""

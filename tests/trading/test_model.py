@@ -20,6 +20,8 @@ ESTIMATORS = [
     Model("lightgbm.LGBMClassifier", {"n_estimators": 10, "verbose": -1}),
 ]
 
+TREES = Model(params={"n_estimators": 10})
+
 
 def task(n=1500, up=0.0):
     """The label is up when `signal` plus noise is above `-up`."""
@@ -80,10 +82,9 @@ def test_volatility_is_forecast_per_year_without_bias(freq, per_year, tmp_path):
 def test_parameters_seed_and_sample_weights_matter():
     X, y = task()
     base = fit_model(X, y).predict(X)
-    assert (
-        fit_model(X, y, Model().with_params({"n_estimators": 1})).predict(X).std() < base.std() / 4
-    )
-    assert not fit_model(X, y, seed=1).predict(X).equals(base)
+    trees = Model(params={"n_estimators": 1})
+    assert fit_model(X, y, trees).predict(X).nunique() <= 2**4 < base.nunique()
+    assert not fit_model(X, y, trees, seed=1).predict(X).equals(fit_model(X, y, trees).predict(X))
     y[750:] = 1 - y[750:]
     weights = pd.Series([0.01] * 750 + [1.0] * 750, X.index)
     for model in ESTIMATORS[:2]:
@@ -128,6 +129,11 @@ def test_forecasts_do_not_depend_on_the_thread_count(monkeypatch):
         (("collections.Counter", {}), "unknown estimator"),
         (("xgboost", {"max_dept": 3}), "did you mean 'max_depth'"),
         (("xgboost", {"booster": "gblinear"}), "in place of gblinear"),
+        (("xgboost", {"eta": 0.1, "learning_rate": 0.2}), "the same XGBoost parameter"),
+        (("xgboost", {"n_estimators": 10**9}), "more than 100,000 trees"),
+        (("xgboost", {"num_round": 1000, "num_parallel_tree": 1000}), "more than 100,000 trees"),
+        (("sklearn.ensemble.HistGradientBoostingRegressor", {"max_iter": 10**9}), "trees"),
+        (("xgboost", {"max_depth": 3}, "rsi_14"), "a factor is not fitted"),
         (("xgboost", {"device": "cuda"}), "unknown xgboost parameter"),
         (("sklearn.linear_model.Ridge", {"alpa": 3}), "did you mean 'alpha'"),
     ],
@@ -161,15 +167,112 @@ class Stranger:
     pass
 
 
-def test_a_damaged_or_foreign_saved_model_is_refused(tmp_path):
+def test_a_foreign_saved_model_is_refused(tmp_path):
     import skops.io
 
-    fit_model(*task()).save(tmp_path)
-    (tmp_path / "booster.json").write_text("{}")
-    with pytest.raises(DataError, match="cannot be read"):
-        Forecaster.load(tmp_path)
     about = {"estimator": "sklearn.linear_model.Ridge", "features": []}
     (tmp_path / "model.json").write_text(json.dumps(about))
     skops.io.dump(Stranger(), tmp_path / "estimator.skops")
     with pytest.raises(DataError, match="Stranger"):
         Forecaster.load(tmp_path)
+
+
+@pytest.mark.parametrize(
+    ("model", "name"),
+    [(Model(), "model.json"), (TREES, "booster.json"), (ESTIMATORS[2], "estimator.skops")],
+)
+def test_a_damaged_file_is_named(model, name, tmp_path):
+    fit_model(*task(300), model).save(tmp_path)
+    whole = (tmp_path / name).read_bytes()
+    edits = [
+        (b'"left_children":[1,', b'"left_children":[999999,'),
+        (b'"left_children":[1,', b'"left_children":[0,'),
+        (b'"split_indices":[0,', b'"split_indices":[70000000,'),
+        (b'"slopes": [', b'"slopes": [1,'),
+        (b'"slopes": [', b'"slopes": ["a",'),
+    ]
+    edited = [whole.replace(*edit) for edit in edits if edit[0] in whole]
+    for damaged in [b"", b"{}", b"[]", b"null", b"\0" * 99, whole[: len(whole) // 2], *edited]:
+        (tmp_path / name).write_bytes(damaged)
+        with pytest.raises(DataError, match=f"{name} is damaged"):
+            Forecaster.load(tmp_path)
+
+
+def test_xgboosts_aliases_mean_what_its_names_do():
+    X, y = task(400)
+    names = {"learning_rate": 0.5, "reg_lambda": 1, "reg_alpha": 2, "gamma": 3}
+    aliases = dict(zip(["eta", "lambda", "alpha", "min_split_loss"], names.values(), strict=True))
+    one, other, plain = (
+        fit_model(X, y, TREES.with_params(params)).predict(X) for params in (names, aliases, {})
+    )
+    assert one.equals(other)
+    assert not one.equals(plain)
+
+
+def test_constraints_go_by_feature_name():
+    X, _ = task()
+    X = X.fillna(0).clip(-9, 9)
+    y = X["signal"] ** 2 + 2 * X["signal"] * X["decoy"]
+    grid = pd.MultiIndex.from_product([np.linspace(-2, 2, 9)] * 2, names=X.columns).to_frame()
+
+    def surface(**params):
+        fitted = fit_model(X, y, Model(params={"n_estimators": 30} | params), kind="return")
+        return fitted.predict(grid).to_numpy().reshape(9, 9)
+
+    assert np.diff(surface(), axis=0).max() > 0.1
+    assert np.diff(surface(monotone_constraints={"signal": -1}), axis=0).max() <= 0
+    apart = surface(interaction_constraints=[["signal"], ["decoy"]])
+    assert np.ptp(np.diff(apart, axis=0), axis=1).max() < 1e-4
+    for params, words in [
+        ({"monotone_constraints": {"signl": 1}}, "did you mean 'signal'"),
+        ({"monotone_constraints": "(1,0)"}, "takes names"),
+        ({"interaction_constraints": ["signal"]}, "lists of names"),
+    ]:
+        with pytest.raises(ConfigError, match=words):
+            surface(**params)
+
+
+def planted(seed, strength, rows=6000, horizon=5):
+    """Overlapping sums of returns whose mean follows a line and a U, among 20 slow decoys."""
+    rng = np.random.default_rng(seed)
+    X = pd.DataFrame(rng.normal(size=(rows, 22))).ewm(alpha=0.1).mean() * 19**0.5
+    returns = strength * (X[0] + X[1].abs() - 0.8) + rng.normal(size=rows)
+    return X, returns.rolling(horizon).sum().shift(-horizon)
+
+
+def test_outcomes_regress_on_scores_with_a_slope_near_one():
+    scores, outcomes = [], []
+    for seed in range(6):
+        X, y = planted(seed, 0.15)
+        fitted = fit_model(X[:3000], y[:3000], kind="return")
+        scores.append(fitted.predict(X[3010:-5]))
+        outcomes.append((y[3010:-5] - y[:3000].mean()) / y[:3000].std())
+    assert 0.7 < np.polyfit(pd.concat(scores), pd.concat(outcomes), 1)[0] < 1.3
+
+
+@pytest.mark.parametrize("model", [Model(), TREES, ESTIMATORS[2]], ids=["default", "trees", "own"])
+@pytest.mark.parametrize("rows", [60, 1500])
+def test_scores_are_near_zero_when_nothing_is_known_yet_still_rank(model, rows):
+    sizes = []
+    for seed in range(8):
+        X, y = planted(seed, 0, rows + 300)
+        scores = fit_model(X[:rows], y[:rows], model, kind="return").predict(X[rows:])
+        sizes.append(scores.std())
+        assert scores.nunique() > 1 or (rows, model) == (60, TREES)  # too few rows for a split
+    assert np.median(sizes) < 1.5 / np.sqrt(rows / 5)
+
+
+def test_the_default_model_finds_a_pair_and_the_spread_of_near_copies():
+    rng = np.random.default_rng(0)
+    a, b, gap, noise = rng.normal(size=(4, 4000))
+    X = pd.DataFrame({"a": a, "b": b, "copy": a + 0.1 * gap})
+    for signal in (gap, np.sign(a * b)):
+        y = pd.Series(0.5 * signal + noise)
+        scores = fit_model(X[:3000], y[:3000], kind="return", horizon=1).predict(X[3000:])
+        assert np.corrcoef(scores, signal[3000:])[0, 1] > 0.7
+
+
+def test_shuffled_rows_give_the_same_model():
+    X, y = task(400)
+    shuffled = X.sample(frac=1, random_state=0)
+    assert fit_model(shuffled, y[shuffled.index]).predict(X).equals(fit_model(X, y).predict(X))

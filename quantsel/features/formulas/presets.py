@@ -111,6 +111,12 @@ _FACTORS = {
         "Log of the mean move per unit of value traded over {w} bars (Amihud's illiquidity)"),
     "traded_value": ("log(mean(close * volume, {w}))", "Log of the mean value traded in {w} bars"),
 }  # fmt: skip
+_MORE_FOR_STOCKS = {
+    "overnight_return_1": ("log(open / delay(close, 1))",
+        "Log return from the last close to the open"),
+    "high_with_volume": ("corr(high, rank(volume), {w})",
+        "Correlation of the high with the volume's rank among the symbols over {w} bars"),
+}  # fmt: skip
 
 
 def _templates(table: dict[str, tuple[str, str]], windows: Sequence[int] = ()) -> list[Template]:
@@ -124,3 +130,11 @@ PRESETS = {
     "alpha158": _templates(_ALPHA158, (5, 10, 20, 30, 60)),
     "factors": _templates(_YEARLY_FACTORS, (5, 20, 60)) + _templates(_FACTORS, (5, 20, 60, 250)),
 }
+# For ranking stocks, half as many columns do as well as both sets: Alpha158's middle windows and
+# these kinds all but repeat the others.
+_REPEATS = ("ROC", "IMXD", "CNTP", "CNTN", "SUMP", "SUMN", "VSUMP", "VSUMN", "VWAP0")
+PRESETS["stocks"] = [
+    *PRESETS["factors"],
+    *(one for one in _templates(_ALPHA158, (5, 60)) if one.stem not in _REPEATS),
+    *_templates(_MORE_FOR_STOCKS, (5, 20)),
+]

@@ -22,7 +22,9 @@ from quantsel.trading.model.sample import Sample
 from quantsel.trading.model.settings import Model
 from quantsel.trading.model.threads import in_threads
 
-PENALTIES = (1.0, 0.1, 0.01, 0.001)
+# The usual ridge penalty is 1 at this many independent rows, and shrinks like a standard error.
+_ROWS_AT_UNIT_PENALTY = 300
+_LIGHTER_PENALTIES = np.array([1, 0.03, 0.001])
 # Folds cannot tell one or two features' luck from their worth, and a few more average it away.
 SIZES = (8, 12, 16, 24, 32, 48)
 FEWEST_UNCONFIRMED = 16
@@ -138,12 +140,13 @@ def _unexplained(sample: Sample) -> np.ndarray:
 
 
 def _penalty(sample: Sample, subsets: Subsets) -> float:
-    """The heaviest penalty that does as well on the folds as any."""
+    """The usual penalty, unless the folds clearly favour a lighter one."""
+    penalties = np.sqrt(_ROWS_AT_UNIT_PENALTY / sample.independent_rows) * _LIGHTER_PENALTIES
     solutions = [
-        np.column_stack([ridge.solve(own, penalty) for penalty in PENALTIES])
+        np.column_stack([ridge.solve(own, penalty) for penalty in penalties])
         for ridge, own in zip(sample.ridges, subsets, strict=True)
     ]
-    return PENALTIES[sample.judge.simplest(sample.out_of_fold(solutions), _unexplained(sample))]
+    return penalties[sample.judge.simplest(sample.out_of_fold(solutions), _unexplained(sample))]
 
 
 class _Learning:

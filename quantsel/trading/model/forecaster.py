@@ -3,19 +3,19 @@
 import json
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import numpy as np
 import pandas as pd
-from pydantic import Field, SkipValidation
+from pydantic import TypeAdapter
 
 from quantsel.errors import DataError
+from quantsel.folder_format import reading
 from quantsel.labels import Kind, label_kind
-from quantsel.options import checked
 from quantsel.panel import LONE_SYMBOL, Panel, symbol_codes, times_of
 from quantsel.trading.calendar import LEAST_EVIDENCE, bars_per_year
 from quantsel.trading.model import scaling
-from quantsel.trading.model.learners import XGBOOST, Boosted, Estimated, reading
+from quantsel.trading.model.learners import XGBOOST, Boosted, Estimated
 
 FILE = "model.json"
 
@@ -46,9 +46,9 @@ class Forecaster:
         For volatility, each symbol's bars in a year.
     """
 
-    learner: Annotated[Any, SkipValidation] = field(default=None, repr=False)
+    learner: Any = field(default=None, repr=False)
     estimator: str | None = None
-    features: Annotated[list[Any], Field(strict=True)] = field(default_factory=list)
+    features: list[Any] = field(default_factory=list)
     volatility: tuple[float, float] | None = None
     learner_weight: float = 1.0
     kind: str = "direction"
@@ -147,7 +147,7 @@ class Forecaster:
         with reading(folder / FILE):
             about = json.loads((folder / FILE).read_text(encoding="utf-8"))
             name, count = about["estimator"], len(about["features"])
-            plain = checked(about, cls, "its contents")
+            plain = TypeAdapter(cls).validate_python(about | {"learner": None})
             if len(plain.slopes) not in (0, count) or len(plain.knots) != len(plain.slopes) * (
                 not plain.ranked
             ):

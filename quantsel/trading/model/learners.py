@@ -4,16 +4,15 @@ import inspect
 import json
 import pkgutil
 import re
-from collections.abc import Collection, Iterator, Mapping
-from contextlib import contextmanager
+from collections.abc import Collection, Mapping
 from functools import partial
 from pathlib import Path
 from typing import Any
-from zipfile import BadZipFile
 
 import numpy as np
 
 from quantsel.errors import ConfigError, DataError, unknown
+from quantsel.folder_format import reading
 from quantsel.plugins import blame
 
 XGBOOST = "xgboost"
@@ -107,32 +106,6 @@ def _by_position(params: dict[str, Any], names: list[Any]) -> dict[str, Any]:
     return params
 
 
-@contextmanager
-def reading(file: Path) -> Iterator[None]:
-    """Blame whatever goes wrong on this file of a saved model."""
-    try:
-        yield
-    except DataError:
-        raise
-    except (
-        ConfigError,
-        OSError,
-        ValueError,
-        LookupError,
-        TypeError,
-        ImportError,
-        RecursionError,
-        BadZipFile,
-    ) as error:
-        cause = _first_line(error)[:200]
-        raise DataError(f"{file} is damaged or missing, and cannot be read: {cause}") from error
-
-
-def _first_line(error: Exception) -> str:
-    """Without the time and source line with which XGBoost starts a message."""
-    return re.sub(r"^\[.*?\] \S+: ", "", str(error).partition("\n")[0])
-
-
 class Boosted:
     """Gradient-boosted trees. Squared error on a class label estimates its expected value."""
 
@@ -167,7 +140,7 @@ class Boosted:
             data = matrix(X, y, weight=weight, nthread=1)
             return cls(xgboost.train(settings, data, rounds))
         except xgboost.core.XGBoostError as error:
-            cause = _first_line(error)
+            cause = re.sub(r"^\[.*?\] \S+: ", "", str(error).splitlines()[0])
             raise ConfigError(f"XGBoost refused the model's parameters: {cause}") from error
 
     def predict(self, X: np.ndarray) -> np.ndarray:

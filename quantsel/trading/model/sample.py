@@ -15,9 +15,6 @@ from quantsel.trading.model.forecaster import Forecaster, baseline_terms, rows_b
 from quantsel.trading.model.ridge import Design, Ridge
 from quantsel.trading.model.validation import MIN_ROWS, Judge, expanding_folds
 
-# Among fewer symbols than this, a rank keeps too little of a value.
-FEWEST_TO_RANK = 10
-
 
 class Sample:
     """Features and labels on rows that are in order of time. `fit_model` describes the arguments.
@@ -71,7 +68,7 @@ class Sample:
         self.outcome[usable] = 0 if self.constant else (values - center) / spread
 
         starts, times = pd.factorize(times_of(X.index))
-        ranked = kind.relative and np.median(np.bincount(starts)[starts[usable]]) >= FEWEST_TO_RANK
+        ranked = kind.is_ranked(np.median(np.bincount(starts)[starts[usable]]))
         self.target = self.outcome
         if ranked:
             ranks = scaling.date_ranks(pd.DataFrame(np.where(usable, labels, np.nan), X.index))
@@ -90,7 +87,10 @@ class Sample:
         self.folds = expanding_folds(starts, last, usable, folds)
         self.tested = slice(self.folds[0].test.start if self.folds else len(X), len(X))
         self.judge = Judge(starts[self.tested], last[self.tested], self.weight[self.tested])
-        self.overlap = float(np.median((last - starts)[usable]))
+        # A label spans its horizon, and one bar more while the order waits for the open.
+        labelled = np.unique(starts[usable])
+        overlap = labelled.searchsorted(last[usable]) - labelled.searchsorted(starts[usable]) - 1
+        self.independent_rows = usable.sum() / max(overlap.mean(), 1)
 
     @cached_property
     def knots(self) -> list[scaling.Knots]:

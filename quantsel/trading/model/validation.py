@@ -49,16 +49,6 @@ def batch_edges(starts: np.ndarray, ends: np.ndarray) -> np.ndarray:
     return np.unique(starts.searchsorted(times[np.arange(count) * len(times) // count]))
 
 
-def ratio_and_error(above: np.ndarray, below: np.ndarray) -> tuple[float, float]:
-    """The ratio of two sums over batches, and its standard error."""
-    if not below.sum() > 0:
-        return np.nan, np.nan
-    ratio, count = above.sum() / below.sum(), len(above)
-    if count < 2:
-        return ratio, np.nan
-    return ratio, np.sqrt(count) * np.std(above - ratio * below, ddof=1) / below.sum()
-
-
 class Judge:
     """Scores forecasts of rows that they did not learn from, given each row's weight."""
 
@@ -76,7 +66,13 @@ class Judge:
 
     def slope(self, forecast: np.ndarray, outcome: np.ndarray) -> tuple[float, float]:
         """The regression of outcomes on forecasts, through the origin, and its standard error."""
-        return ratio_and_error(self.sums(forecast * outcome), self.sums(forecast**2))
+        products, squares = self.sums(forecast * outcome), self.sums(forecast**2)
+        if len(squares) < 2 or not squares.any():
+            return np.nan, np.nan
+        slope = products.sum() / squares.sum()
+        return slope, np.sqrt(len(squares)) * np.std(
+            products - slope * squares, ddof=1
+        ) / squares.sum()
 
     def shrinkage(self, forecast: np.ndarray, outcome: np.ndarray) -> float:
         """The number by which to multiply such forecasts: the slope's posterior mean.
