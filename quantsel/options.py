@@ -39,7 +39,8 @@ class Options(BaseModel):
     )
 
     def __init__(self, /, *values: Any, **named: Any) -> None:
-        given = dict(zip(type(self).model_fields, values, strict=False), **named)
+        names = list(type(self).model_fields)[: len(values)]
+        given = dict(**dict(zip(names, values, strict=True)), **named)
         try:
             super().__init__(**given)
         except ValidationError as failure:

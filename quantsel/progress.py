@@ -66,13 +66,13 @@ def step(description: str, total: int | None = None) -> Iterator[Callable[[], No
 @when_imported("numba")
 def _watch_compiler(_: object) -> None:
     from numba.core import event
-    from numba.core.dispatcher import Dispatcher
+    from numba.extending import is_jitted
 
     class Announcer(event.Listener):
         def on_start(self, started: Any) -> None:
             # Small functions with no cache on disk compile in every process, and are no news.
             compiled = started.data["dispatcher"]
-            if isinstance(compiled, Dispatcher) and compiled.stats.cache_path:
+            if is_jitted(compiled) and compiled.stats.cache_path:
                 with suppress(KeyError):
                     _awaiting_compile.pop().console.print(COMPILING, soft_wrap=True)
 

@@ -33,7 +33,7 @@ def test_the_wheel_holds_the_whole_package_and_nothing_else(tmp_path):
     assert b"quantsel = quantsel.cli:main" in scripts
 
 
-def test_every_imported_library_is_a_declared_dependency():
+def test_the_declared_dependencies_are_the_imported_libraries():
     project = tomllib.loads((ROOT / "pyproject.toml").read_text(encoding="utf-8"))["project"]
     declared = {canonicalize_name(Requirement(line).name) for line in project["dependencies"]}
     declared.add("pydantic-core")  # pydantic pins its own
@@ -51,3 +51,5 @@ def test_every_imported_library_is_a_declared_dependency():
         if not declared & set(map(canonicalize_name, providers.get(name, ())))
     }
     assert undeclared == set()
+    used = {canonicalize_name(one) for name in imported for one in providers.get(name, ())}
+    assert declared - used == set()
