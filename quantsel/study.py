@@ -155,6 +155,7 @@ class Study:
             "benchmark_sharpe": judgement.benchmark.metrics["sharpe"],
             "alpha": judgement.alpha,
             "p_value": judgement.p_value,
+            "looks": judgement.looks,
             "features": len(latest.features),
             "basis": latest.basis,
             "parameters": self.parameters,

@@ -238,8 +238,9 @@ def test_an_edge_must_outlast_the_number_of_symbols_tried():
     p_values = [0.0001, 0.004, *[0.5] * 18]
     verdicts = ["edge", "edge", *["no edge"] * 18]
     table = discount_verdicts(
-        pd.DataFrame({"p_value": p_values, "verdict": verdicts, "reason": ""})
+        pd.DataFrame({"p_value": p_values, "verdict": verdicts, "reason": "", "looks": 1})
     )
     assert table["verdict"].tolist() == ["edge", "inconclusive", *verdicts[2:]]
     assert table["verdict_alone"].tolist() == verdicts
+    assert "edge" not in set(discount_verdicts(table.assign(looks=4))["verdict"])
     assert table["adjusted_p_value"].iloc[:2].tolist() == pytest.approx([0.002, 0.076])

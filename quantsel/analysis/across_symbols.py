@@ -5,7 +5,8 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from quantsel.optimization.verdict import LEVEL
+from quantsel.analysis.standard_errors import holm
+from quantsel.optimization.verdict import level_of_look
 
 
 def across_symbols(selection: pd.DataFrame, alpha: float = 0.05) -> pd.DataFrame:
@@ -53,10 +54,9 @@ def screen_universe(selection: pd.DataFrame, settings: dict[str, Any] | None) ->
 
 def discount_verdicts(symbols: pd.DataFrame) -> pd.DataFrame:
     """Among enough symbols some look like an edge by luck; Holm's correction takes those back."""
-    ordered = symbols["p_value"].sort_values()
-    adjusted = (ordered * np.arange(len(ordered), 0, -1)).cummax().clip(upper=1)
+    adjusted = holm(symbols["p_value"].to_numpy(float))
     symbols = symbols.assign(verdict_alone=symbols["verdict"], adjusted_p_value=adjusted)
-    lucky = (symbols["verdict"] == "edge") & (symbols["adjusted_p_value"] > LEVEL)
+    lucky = (symbols["verdict"] == "edge") & (adjusted > level_of_look(symbols["looks"]))
     symbols.loc[lucky, "verdict"] = "inconclusive"
     symbols.loc[lucky, "reason"] = f"An edge on its own, but luck could give one in {len(symbols)}."
     return symbols

@@ -106,6 +106,11 @@ class Verdict:
         }
 
 
+def level_of_look(place: Any) -> Any:
+    """The level for the nth look at one holdout. Over any number of looks these add up to 4.1%."""
+    return LEVEL / place**2
+
+
 def judge(
     prices: pd.DataFrame | Panel,
     weights: pd.Series | pd.DataFrame,
@@ -168,7 +173,7 @@ def judge(
     if name == CASH:
         found["difference"] = found["sharpe"]
     deflated = _median([search.deflated_sharpe for search in searches])
-    verdict, reason = _decide(holdout, name, rival, found, searches, deflated, LEVEL / looks**2)
+    verdict, reason = _decide(holdout, name, rival, found, searches, deflated, level_of_look(looks))
     if looks > 1:
         earlier = f"{looks - 1} earlier look{'s' * (looks > 2)}"
         reason += f" This allows for {earlier} at the same data."

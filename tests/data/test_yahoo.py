@@ -14,6 +14,7 @@ import yfinance
 from pandas.testing import assert_frame_equal
 from yfinance import _http, cache, data
 
+import quantsel as qs
 from quantsel.data import download_prices, recent_prices, yahoo, yahoo_client
 from quantsel.errors import ConfigError, DataError
 
@@ -260,6 +261,19 @@ def test_recent_prices_leave_the_cache_alone_and_outlive_a_delisting(server, bar
     assert_frame_equal(download_prices(["A", "B"]), used)
     with pytest.raises(DataError, match="does not know the symbol 'B'"):
         recent_prices("B")
+
+
+def test_a_signal_outlives_a_delisting_and_the_run_still_repeats(server, make_bars, tmp_path):
+    a, b = (make_bars(320, seed=seed, start="2022-01-03") for seed in (1, 2))
+    server.replies = {"A": chart(a[:300]), "B": chart(b[:300])}
+    config = {"data": {"symbols": ["A", "B"]}, "features": {"names": ["rsi"]}, "selection": False}
+    first = qs.run(config, tmp_path / "run")
+    server.replies = {"A": chart(a)}
+    today = qs.signal(first.folder)
+    assert today.current.index.tolist() == [(a.index[-1], "A")]
+    assert "no newer prices for: B" in today.notes
+    for again in (config, first.folder / "config.yaml"):
+        assert qs.run(again).summary() == first.summary()
 
 
 @pytest.mark.parametrize(("interval", "days"), [("1m", 8), ("5m", 60), ("1h", 730)])
