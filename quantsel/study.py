@@ -136,6 +136,7 @@ class Study:
             **{key: statistics.pop(key) for key in ("verdict", "reason")},
             "skill": self.skill and self.skill.summary(),
             "selected": latest.features,
+            "confirmed": list(self.selection.index[self.selection["status"] == "confirmed"]),
             "basis": latest.basis,
             "basis_note": latest.shortlist.note,
             "parameters": self.parameters,

@@ -82,9 +82,16 @@ def _findings(run: dict[str, Any]) -> dict[str, str]:
         "Verdict": run["verdict"] + " (sealed)" * run.get("sealed", False),
         **look,
         **_skill(run),
-        "Features": f"{len(run['selected'])} ({run['basis']})",
+        "Features": str(len(run["selected"])),
+        "Features confirmed": _confirmed(run),
         "Parameters": worded_parameters(run["parameters"]),
     }
+
+
+def _confirmed(run: dict[str, Any]) -> str:
+    # A summary that does not list them is of a model that took the confirmed features or none.
+    names = run.get("confirmed", run["selected"] if run["basis"] == "confirmed" else [])
+    return str(len(names))
 
 
 def _skill(run: dict[str, Any]) -> dict[str, str]:
