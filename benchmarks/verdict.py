@@ -93,8 +93,8 @@ def steady_rise(seed: int) -> Result:
     return run(VOLATILITY, dated(prices))
 
 
-def planted(config: dict[str, Any], seed: int) -> Result:
-    bars, outside = planted_market(np.random.default_rng([12, seed]), PLANTED_BARS, STRENGTH)
+def planted(config: dict[str, Any], strength: float, seed: int) -> Result:
+    bars, outside = planted_market(np.random.default_rng([12, seed]), PLANTED_BARS, strength)
     return run(config | {"features": {"outside": [{"path": dated(outside)}]}}, dated(bars))
 
 
@@ -118,8 +118,9 @@ def twenty_books(seed: int) -> Result:
 
 
 CASES = {
-    "planted": partial(planted, DIRECTION),
-    "planted-filter": partial(planted, FILTER),
+    "planted": partial(planted, DIRECTION, STRENGTH),
+    "planted-filter": partial(planted, FILTER, 2 * STRENGTH),
+    "planted-filter-weak": partial(planted, FILTER, STRENGTH),
     "planted-neutral": lambda s: run(NEUTRAL, stocks(s, PANEL_BARS, 2 * DRIFT, PANEL_STRENGTH)),
     "noise": lambda s: run(DIRECTION, noise_market(s)),
     "drift": lambda s: run(DIRECTION, noise_market(s, DRIFT)),
@@ -142,7 +143,7 @@ def main() -> None:
     parser.add_argument("--jobs", type=int, default=-1, help="processes; by default one a core")
     args = parser.parse_args()
 
-    print(f"{'Markets':16}", *(f"{name:>12}" for name in ("count", *VERDICTS, "confirmed")))
+    print(f"{'Markets':20}", *(f"{name:>12}" for name in ("count", *VERDICTS, "confirmed")))
     with Parallel(n_jobs=args.jobs) as parallel:
         for name in args.cases or CASES:
             if count := args.planted if "planted" in name else args.noise:
@@ -151,7 +152,7 @@ def main() -> None:
                 shares = [verdicts[one] / count for one in VERDICTS]
                 shares.append(np.mean([confirmed for _, confirmed in found]))
                 cells = ("" if np.isnan(share) else f"{share:.0%}" for share in shares)
-                print(f"{name:16} {count:12}", *(f"{cell:>12}" for cell in cells), flush=True)
+                print(f"{name:20} {count:12}", *(f"{cell:>12}" for cell in cells), flush=True)
 
 
 if __name__ == "__main__":

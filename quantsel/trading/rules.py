@@ -16,7 +16,7 @@ from quantsel.trading.terms import Terms
 SIGNALS = ("entries", "exits", "short_entries", "short_exits")
 # The filter's parameters, which every rule has beside its own.
 FILTER = {"min_score": 0.0, "full_at": None}
-FILTER_GRID = {"min_score": [-0.1, -0.05, 0.0, 0.05, 0.1]}
+FILTER_GRID = {"min_score": [-0.1, -0.05, 0.0, 0.05, 0.1, 0.2]}
 
 
 @dataclass(frozen=True)
