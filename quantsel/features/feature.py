@@ -9,7 +9,7 @@ from quantsel.panel import Panel
 
 
 class Feature(NamedTuple):
-    """One column. `function` gives a finite number or NaN for each row of the Panel's index."""
+    """One column. `function` gives a number for each row of the Panel. Infinity counts as NaN."""
 
     name: str
     description: str

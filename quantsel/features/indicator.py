@@ -10,8 +10,7 @@ import pandas as pd
 
 from quantsel.errors import ConfigError, DataError
 from quantsel.features.feature import Feature
-from quantsel.features.formulas.engine import Formula, gaps, usable_bars
-from quantsel.features.formulas.graph import finite
+from quantsel.features.formulas.engine import Formula, gaps, quick_index, usable_bars
 from quantsel.features.formulas.parser import parse
 from quantsel.panel import Panel, require_positive
 
@@ -140,7 +139,9 @@ def builtin_features(choices: list[Choice], panel: Panel, scale_free: bool) -> l
     def compute(one: Indicator, window: int, needs: frozenset[str], panel: Panel) -> np.ndarray:
         symbols, places = histories(panel, needs)
         parts = [one.compute(bars, window, scale_free) for bars in symbols]
-        return finite(np.concatenate([*parts, [np.nan]])).take(places)
+        if len(parts) == 1 and isinstance(places, slice):
+            return parts[0][places]
+        return np.concatenate([*parts, [np.nan]])[places]
 
     features = {}
     for one, window, named in choices:
@@ -158,7 +159,7 @@ def builtin_features(choices: list[Choice], panel: Panel, scale_free: bool) -> l
     return list(features.values())
 
 
-def _histories(panel: Panel, needs: frozenset[str]) -> tuple[list[Bars], np.ndarray]:
+def _histories(panel: Panel, needs: frozenset[str]) -> tuple[list[Bars], np.ndarray | slice]:
     """Each symbol's usable bars, and each row's place among them when laid end to end, or -1."""
     usable = usable_bars(panel, needs)
     fields = [name for name in (*OHLC, "volume") if name in panel]
@@ -168,4 +169,4 @@ def _histories(panel: Panel, needs: frozenset[str]) -> tuple[list[Bars], np.ndar
         if kept.any()
     ]
     places = usable.T.cumsum().reshape(usable.T.shape).T - 1
-    return symbols, np.where(usable, places, -1)[panel.cells]
+    return symbols, quick_index(np.where(usable, places, -1)[panel.cells])

@@ -21,7 +21,7 @@ from quantsel.features.indicator import (
 )
 
 _RETURN = "log(close / delay(close, 1))"
-_VOLATILITY = f"sqrt(mean({_RETURN} ^ 2, {{w}}))"
+_VOLATILITY = f"sqrt(sum({_RETURN} ^ 2, {{w}}) / ({{w}}))"
 _GARMAN_KLASS = "log(high / low) ^ 2 / 2 - (2 * log(2) - 1) * log(close / open) ^ 2"
 _CALENDAR = {
     "minute": ("minute", "Minute of the hour"),
@@ -106,7 +106,7 @@ _INDICATORS = (
     Indicator("volatility", "volatility", C, "Volatility of close-to-close returns over {w} bars",
         _VOLATILITY, 20),
     Indicator("downside", "volatility", C, "Volatility of the falls alone over {w} bars",
-        f"sqrt(mean(min({_RETURN}, 0) ^ 2, {{w}}))", 20),
+        f"sqrt(sum(min({_RETURN}, 0) ^ 2, {{w}}) / {{w}})", 20),
     Indicator("volatility_ratio", "volatility", C,
         "Volatility over {w} bars relative to that over four times as many",
         f"{_VOLATILITY} / {_VOLATILITY.format(w='4 * {w}')}", 5),
@@ -116,10 +116,10 @@ _INDICATORS = (
         "high / low - 1"),
     Indicator("parkinson", "volatility", HL,
         "Volatility from highs and lows over {w} bars (Parkinson)",
-        "sqrt(mean(log(high / low) ^ 2 / (4 * log(2)), {w}))", 20),
+        "sqrt(sum(log(high / low) ^ 2, {w}) / (4 * log(2) * {w}))", 20),
     Indicator("garman_klass", "volatility", OHLC,
         "Volatility from ranges and bodies over {w} bars (Garman-Klass)",
-        f"sqrt(max(mean({_GARMAN_KLASS}, {{w}}), 0))", 20),
+        f"sqrt(max(sum({_GARMAN_KLASS}, {{w}}) / {{w}}, 0))", 20),
     Indicator("yang_zhang", "volatility", OHLC,
         "Volatility from gaps, ranges and bodies over {w} bars (Yang-Zhang)", _yang_zhang, 20),
 )  # fmt: skip

@@ -12,7 +12,7 @@ from quantsel.features import FeatureSet, build_features, describe
 from quantsel.panel import Panel
 from tests.markets import ragged_panel, random_bars
 
-PRICES = ragged_panel(120, 6).assign(sector="banks")
+PRICES = ragged_panel(120, 6).assign(sector="banks", code=lambda bars: bars.index.codes[1] % 3 * 10)
 
 
 def table(formulas, prices=PRICES, **options):
@@ -33,6 +33,7 @@ def table(formulas, prices=PRICES, **options):
         ("adv20", "mean(close * volume, 20)"),
         ("vwap", "(high + low + `close`) / 3"),
         ("IndNeutralize(close, IndClass.sector)", "demean(close)"),
+        ("neutralize(close, code) + code", "close - group_mean(close, code) + 1 * code"),
         ("sum(1, 3)", "delay(close, 2) * 0 + 3"),
     ],
 )

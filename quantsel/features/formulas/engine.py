@@ -9,6 +9,7 @@ from collections import defaultdict
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import cache, cached_property, partial
+from typing import Any
 
 import numpy as np
 
@@ -18,7 +19,7 @@ from quantsel.features.formulas.graph import Node, finite, in_order
 from quantsel.features.formulas.threads import in_threads
 from quantsel.panel import Panel
 
-Pairs = tuple[np.ndarray, np.ndarray]  # places in a block, and in another array
+Pairs = tuple[Any, Any]  # places in a block, and in another array
 _CELLS_IN_CACHE = 64_000
 _STEPS_ACROSS_AT_ONCE = 16  # Each holds arrays of the whole panel's size.
 
@@ -47,6 +48,13 @@ def usable_bars(panel: Panel, needs: frozenset[str]) -> np.ndarray:
     for field in needs:
         usable &= ~gaps(panel, field)
     return usable
+
+
+def quick_index(places: np.ndarray) -> np.ndarray | slice:
+    """Consecutive places, as one symbol's mostly are, as a slice, which copies nothing."""
+    if len(places) and places[0] >= 0 and (np.diff(places) == 1).all():
+        return slice(places[0], places[-1] + 1)
+    return places
 
 
 def compute_formulas(
@@ -111,6 +119,7 @@ class _Block:
         # Rows after a symbol's last bar hold whatever the first cell does. Nothing reads them.
         self.cells = np.zeros((bars.max(initial=0) + 1, usable.shape[1]), int)
         self.cells.ravel()[self.places] = times * self.symbols + first + columns
+        self.alone = usable.shape == layout.usable.shape
         self.rows = self.match(layout.row_of)
 
     @cached_property
@@ -120,7 +129,8 @@ class _Block:
     def match(self, number_of: np.ndarray) -> Pairs:
         """The places of the block's cells that have a number, and those numbers."""
         numbers = number_of[self.cells.take(self.places)]
-        return self.places[numbers >= 0], numbers[numbers >= 0]
+        places, numbers = self.places[numbers >= 0], numbers[numbers >= 0]
+        return (quick_index(places), quick_index(numbers)) if self.alone else (places, numbers)
 
     def read(self, one: Node, source: np.ndarray) -> np.ndarray:
         if one.kind == "input":
@@ -128,12 +138,13 @@ class _Block:
         if source.ndim == 1:  # One value for the whole market, which non-members may know too.
             return source.take(self.cells // self.symbols)
         values = np.full(self.cells.shape, np.nan)
-        values.ravel()[self.seats[0]] = source.take(self.seats[1])
+        values.ravel()[self.seats[0]] = source.ravel()[self.seats[1]]
         return values
 
     def write(self, values: np.ndarray, pairs: Pairs, target: np.ndarray) -> None:
-        if self.symbols == self.cells.shape[1]:  # A lone block is done before Numba would load.
-            target[pairs[1]] = finite(values.take(pairs[0]).astype(target.dtype, copy=False))
+        if self.alone:  # A lone block is done before Numba would load.
+            target[pairs[1]] = values.ravel()[pairs[0]]
+            finite(target)
         else:
             from quantsel.features.formulas.kernels import copy_cells
 

@@ -37,9 +37,10 @@ class UnsupportedError(ConfigError):
 
 
 class Groups(NamedTuple):
-    """A field of text, such as an industry. It can group symbols, but it is no number."""
+    """A field that can name groups, such as an industry: text, or a few whole numbers."""
 
     codes: Node
+    is_text: bool
 
 
 class _Token(NamedTuple):
@@ -170,9 +171,9 @@ class _Parser:
     def argument(self, kind: str, value: Any, token: _Token) -> Any:
         """Check a value against a letter of `Operator.takes`."""
         if isinstance(value, Groups):
-            if kind != "g":
+            if value.is_text and kind != "g":
                 self.fail(token, "a field of text can only be the groups of a group operator")
-            return value.codes
+            value = value.codes
         if kind not in _NUMBERS:
             is_ready = kind == "x" or isinstance(value, Node)
             return value if is_ready else node(np.full_like, field("close"), value)

@@ -13,10 +13,11 @@ from quantsel.features.feature import Feature
 from quantsel.features.formulas.engine import Formula
 from quantsel.features.formulas.graph import Node, node
 from quantsel.features.formulas.parser import Groups, UnsupportedError, field, parse
-from quantsel.panel import Panel
+from quantsel.panel import PRICE_COLUMNS, Panel
 
 Formulas = Mapping[str, str | Mapping[str, Any]] | Sequence[str]
 MAX_FORMULAS = 20_000
+_MOST_GROUPS = 1_000
 _SLOT = re.compile(r"\{(\w+)\}")
 
 
@@ -101,11 +102,11 @@ def formula_features(
     templates: list[Template], panel: Panel, others: list[Feature]
 ) -> list[Feature]:
     """A feature for each formula. It may read the fields, the `others`, and formulas before it."""
+    if not templates:
+        return []
     scope: dict[str, Node | Groups] = {one.name: as_node(one) for one in others}
-    for name, dtype in panel.frame.dtypes.items():
-        is_number = pd.api.types.is_numeric_dtype(dtype)
-        scope[str(name)] = field(name) if is_number else Groups(field(name))
-    fields = {str(name): scope[str(name)] for name in panel.frame}
+    fields = {str(name): _field(name, values) for name, values in panel.frame.items()}
+    scope |= fields
     features, offered = [], set()
     for one in templates:
         for name, text, words in one.expand():
@@ -121,6 +122,16 @@ def formula_features(
             scope.setdefault(name, root)
             features.append(Feature(name, words, Formula(root)))
     return features
+
+
+def _field(name: Any, values: pd.Series) -> Node | Groups:
+    if not pd.api.types.is_numeric_dtype(values):
+        return Groups(field(name), is_text=True)
+    if name not in (*PRICE_COLUMNS, "volume"):
+        distinct = values.dropna().unique().astype(float)
+        if len(distinct) <= _MOST_GROUPS and (distinct.round() == distinct).all():
+            return Groups(field(name), is_text=False)
+    return field(name)
 
 
 def as_node(feature: Feature) -> Node:
