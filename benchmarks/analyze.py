@@ -78,7 +78,9 @@ def speed(args):
     print(f"  peak memory beyond its input: {tracemalloc.get_traced_memory()[1] >> 20} MiB")
     tracemalloc.stop()
     if args.alphalens:
-        print(f"  rank IC of ROC5: {found.decay().loc['ROC5'].round(4).tolist()}", flush=True)
+        # Alphalens keeps only the dates that have a return at every horizon.
+        rank_ic = pd.concat([found.by_date("rank_ic", h)["ROC5"] for h in HORIZONS], axis=1)
+        print(f"  rank IC of ROC5: {rank_ic.dropna().mean().round(4).tolist()}", flush=True)
         with tempfile.TemporaryDirectory() as folder:
             file = Path(folder) / "input.parquet"
             prices[["open"]].assign(factor=X["ROC5"].astype(float)).to_parquet(file)

@@ -36,14 +36,15 @@ def analyze(
         from quantsel.pipeline.diagnosing import diagnose
 
         check_target(out, overwrite)
-        config = config_of(source, plugins, overrides)
+        # For a price file, this label brings the features that suit a comparison of stocks.
+        config = config_of(source, plugins, overrides, label={"kind": "excess_return"})
         diagnosis = diagnose(config, source.name, horizon or HORIZONS, quantiles, by or (), period)
         diagnosis.save(out, overwrite)
     if as_json:
         display.show_json(diagnosis.summary() | {"folder": str(out)})
         return
     found = diagnosis.diagnostics
-    middle, order = found.horizon(), found.strongest()
+    middle, order = found.main_horizon, found.strongest()
     columns = [f"rank_ic_{each}" for each in found.horizons]
     columns += [f"{name}_{middle}" for name in ("p_value", "spread", "turnover")]
     display.show_table(found.summary().loc[order, columns])

@@ -5,7 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Sequence
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 from typer import Argument, Exit, Option
 
@@ -150,12 +150,12 @@ def select(
 
 
 def config_of(
-    source: Path, plugins: Sequence[str] | None, overrides: Sequence[str] | None
+    source: Path, plugins: Sequence[str] | None, overrides: Sequence[str] | None, **sections: Any
 ) -> Config:
-    """The config that `source` is, or the default one for the prices that it is."""
+    """The config that `source` is, or one with these `sections` for the prices that it is."""
     from quantsel.config import load_config
 
     changes = [f"features.plugins={json.dumps(plugins, ensure_ascii=False)}"] if plugins else []
     is_config = source.suffix.lower() in (".yaml", ".yml")
-    settings = source if is_config else {"data": {"path": source}}
+    settings = source if is_config else {"data": {"path": source}, **sections}
     return load_config(settings, [*changes, *(overrides or ())])

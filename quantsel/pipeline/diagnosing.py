@@ -96,5 +96,6 @@ def diagnose(
     rows = panel.member & ((panel.times >= cut) | (period != "holdout"))[:, None]
     X, descriptions = system.candidates.build(panel, rows=rows[panel.cells], dtype=np.float32)
     diagnostics = analyze(X, panel, horizons, quantiles=quantiles)
-    notes = (_PERIOD_NOTES[period].format(cut=row_name(cut)), *prices.attrs.get("notes", ()))
+    read = _PERIOD_NOTES[period].format(cut=row_name(cut))
+    notes = (read, *prices.attrs.get("notes", ()), *system.candidates.notes(panel))
     return Diagnosis(title, diagnostics, descriptions, period, tuple(dict.fromkeys(by)), notes)

@@ -26,4 +26,6 @@ def holdout_diagnostics(data: Dataset, first: Window, forecasts: pd.Series) -> D
     features = data.X.loc[first.start :][core[:_MOST_FEATURES]].copy()  # so that X can be freed
     features.insert(0, FORECAST, forecasts.reindex(features.index))
     horizons = {data.labels.horizon, *(h for h in HORIZONS if h + 1 < len(holdout.times))}
-    return Diagnostics(features, holdout, sorted(horizons), QUANTILES)
+    diagnostics = Diagnostics(features, holdout, sorted(horizons), QUANTILES)
+    diagnostics.main_horizon = data.labels.horizon
+    return diagnostics

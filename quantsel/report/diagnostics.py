@@ -1,41 +1,24 @@
 """What the pages show of factor diagnostics: the values that diagnostic_parts.html takes."""
 
-from __future__ import annotations
+from collections.abc import Mapping, Sequence
+from typing import Any
 
-from collections.abc import Hashable, Mapping, Sequence
-from typing import TYPE_CHECKING, Any
-
-from quantsel.analysis.factors.charts import chart_of
-
-if TYPE_CHECKING:
-    from quantsel.analysis.factors import Diagnostics
-    from quantsel.result import RunResult
+from quantsel.analysis.factors import Diagnostics
+from quantsel.analysis.factors.charts import CHARTS, MOST_LINES, MOST_MAPPED, group_map
 
 MOST_ROWS = 500
-_CHARTS = ("rank_ic", "spread", "quantiles", "decay", "turnover")
 
 
 def diagnostics_view(
-    diagnostics: Diagnostics,
-    descriptions: Mapping[str, str],
-    by: Sequence[str] = (),
-    horizon: int | None = None,
-    features: Sequence[Hashable] | None = None,
+    found: Diagnostics, descriptions: Mapping[str, str], by: Sequence[str] = (), sort: bool = True
 ) -> dict[str, Any]:
-    """A table, charts and maps. Without `features`, the strongest come first."""
-    horizon = diagnostics.horizon(horizon)
-    order = diagnostics.strongest(horizon)[:MOST_ROWS] if features is None else features
+    """A table, charts and a map for each of `by`. With `sort`, the strongest features lead."""
+    names, horizon = list(found.strongest() if sort else found.features), found.main_horizon
     return {
-        "diagnostics": diagnostics,
+        "diagnostics": found,
         "horizon": horizon,
-        "rows": diagnostics.summary().loc[order].to_dict("index"),
+        "rows": found.summary().loc[names[:MOST_ROWS]].to_dict("index"),
         "descriptions": descriptions,
-        "charts": [chart_of(diagnostics, kind, features, horizon) for kind in _CHARTS],
-        "maps": {name: chart_of(diagnostics, name, features, horizon) for name in by},
+        "charts": [draw(found, names[:MOST_LINES], horizon) for draw in CHARTS.values()],
+        "maps": {name: group_map(found, names[:MOST_MAPPED], horizon, name) for name in by},
     }
-
-
-def holdout_view(result: RunResult) -> dict[str, Any]:
-    """A run's forecast and core, at its label's horizon."""
-    found, horizon = result.diagnostics, result.config["label"]["horizon"]
-    return diagnostics_view(found, result.descriptions, (), horizon, list(found.features))

@@ -12,7 +12,7 @@ from jinja2 import Environment, PackageLoader, StrictUndefined
 
 from quantsel.output import yaml_text
 from quantsel.report import formats
-from quantsel.report.diagnostics import diagnostics_view, holdout_view
+from quantsel.report.diagnostics import diagnostics_view
 from quantsel.report.features import dependence_charts, status_chart
 from quantsel.report.performance import cost_chart, equity_chart, monthly_returns
 from quantsel.report.search import search_charts
@@ -58,7 +58,8 @@ def render_report(result: RunResult) -> str:
         equity=equity_chart(result),
         screen=window.evidence and _screen(window.evidence, result.descriptions),
         stability=status_chart(stability) if stability.shape[1] > 1 else None,
-        factors=result.diagnostics and holdout_view(result),
+        factors=result.diagnostics
+        and diagnostics_view(result.diagnostics, result.descriptions, sort=False),
         measures=MEASURES,
         objective=objective,
         surface=surface,

@@ -93,6 +93,8 @@ def test_prices_alone_take_features_from_the_settings():
     found = findings("prices.parquet --set features.names=[rsi_14]")
     assert list(found["features"]) == ["rsi_14"]
     assert (Path(found["folder"]) / "report.html").exists()
+    stocks = qs.build_features(PRICES, preset="stocks")
+    assert list(findings("prices.parquet")["features"]) == list(stocks)
 
 
 @pytest.mark.parametrize(
@@ -100,6 +102,7 @@ def test_prices_alone_take_features_from_the_settings():
     [
         ("one.csv", "hold only one"),
         ("c.yaml --by sector", "sector"),
+        ("c.yaml --by close", "unknown grouping 'close'"),
         ("c.yaml --horizon 0", "horizons"),
         ("c.yaml --horizon 250", "shorter horizons"),
         ("c.yaml --period train", "did you mean 'training'"),

@@ -63,6 +63,11 @@ def test_a_holdout_shorter_than_a_horizon_leaves_that_horizon_out(prices):
     assert set(result.diagnostics.features) == {"(forecast)", "tip", "size", "level"}
 
 
+def test_the_report_is_at_the_horizon_that_a_search_chose(prices):
+    result = qs.run(CONFIG | {"optimize": {"grid": {"label.horizon": [3, 4]}}}, prices=prices)
+    assert f"Spread, {result.parameters['label.horizon']} bars" in render_report(result)
+
+
 def test_one_symbol_has_none():
     config = {"features": {"preset": "small"}, "selection": False, "model": CONFIG["model"]}
     assert qs.run(config, prices=random_bars(400)).diagnostics is None

@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Hashable, Iterable
+from collections.abc import Callable, Hashable
 from itertools import cycle
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
 
-from quantsel.errors import ConfigError, unknown
 from quantsel.selection.plots import DIVERGING, Chart, chart, label, named_axis
 from quantsel.wording import plural
 
@@ -17,28 +16,10 @@ if TYPE_CHECKING:
     from quantsel.analysis.factors.diagnostics import Diagnostics
 
 COLOURS = ("#2a62c9", "#e09b1a", "#12876f", "#c2483d", "#7557c7", "#3aa6c4", "#8a6a4f", "#667085")
+MOST_LINES = len(COLOURS)
 MOST_MAPPED = 20
-MOST_GROUPS = 40
+MOST_MAPPED_GROUPS = 40
 MOST_POINTS = 1000
-
-
-def chart_of(
-    diagnostics: Diagnostics, kind: str, features: Iterable[Hashable] | None, horizon: int
-) -> Chart:
-    """The chart behind `Diagnostics.plot`."""
-    if features is None:
-        names = list(diagnostics.strongest(horizon))
-        names = names[: len(COLOURS) if kind in _CHARTS else MOST_MAPPED]
-    else:
-        names = [features] if isinstance(features, str) else list(features)
-    for name in names:
-        if name not in diagnostics.features:
-            raise ConfigError(unknown("feature", name, diagnostics.features))
-    if kind in _CHARTS:
-        return _CHARTS[kind](diagnostics, names, horizon)
-    if kind not in diagnostics.groupings:
-        raise ConfigError(unknown("plot", kind, [*_CHARTS, *diagnostics.groupings]))
-    return _group_map(diagnostics, kind, names, horizon)
 
 
 def _rank_ic(diagnostics: Diagnostics, names: list[Hashable], horizon: int) -> Chart:
@@ -75,13 +56,13 @@ def _turnover(diagnostics: Diagnostics, names: list[Hashable], _: int) -> Chart:
     return _by_step(turnover, "Horizon, in bars", "Top and bottom quantiles replaced", ".0%")
 
 
-def _group_map(diagnostics: Diagnostics, by: str, names: list[Hashable], horizon: int) -> Chart:
+def group_map(diagnostics: Diagnostics, names: list[Hashable], horizon: int, by: str) -> Chart:
     """The rank IC of each feature (rows) in the groups that measure it best (columns)."""
     means, errors = (
         diagnostics.decay(measure, by)[horizon].unstack(0).loc[names]
         for measure in ("rank_ic", "rank_ic_error")
     )
-    shown = means.columns.isin(errors.median().sort_values().index[:MOST_GROUPS])
+    shown = means.columns.isin(errors.median().sort_values().index[:MOST_MAPPED_GROUPS])
     means, errors = means.loc[:, shown], errors.loc[:, shown]
     heatmap = {
         "type": "heatmap",
@@ -137,7 +118,7 @@ def _lines(
     )
 
 
-_CHARTS = {
+CHARTS: dict[str, Callable[[Diagnostics, list[Hashable], int], Chart]] = {
     "rank_ic": _rank_ic,
     "spread": _spread,
     "quantiles": _quantiles,

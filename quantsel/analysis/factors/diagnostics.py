@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from collections.abc import Hashable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, partial
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -81,12 +81,14 @@ class Diagnostics:
     """What `analyze` finds. Figures are worked out when first asked for, and then kept.
 
     `by` is "year", "quarter", "month", or a field of the prices such as "industry", within whose
-    values the members are then ranked. A `horizon` that is left out is the middle one.
+    values the members are then ranked. A `horizon` that is left out is `main_horizon`.
 
     Attributes
     ----------
     features, times, horizons, quantiles
         What was measured.
+    main_horizon
+        The middle one, or in a run its label's.
     bars
         The place of each of those times among the prices' own.
     notes
@@ -101,6 +103,7 @@ class Diagnostics:
         self._tables: dict[str | None, pd.DataFrame] = {}
         self.features = X.columns.to_flat_index().rename("feature")
         self.horizons, self.quantiles = horizons, quantiles
+        self.main_horizon = horizons[(len(horizons) - 1) // 2]
         self.bars = np.flatnonzero(np.bincount(panel.cells[0][self._rows]))
         self.times = panel.times[self.bars]
 
@@ -118,26 +121,22 @@ class Diagnostics:
 
     def quantile_returns(self, horizon: int | None = None, by: str | None = None) -> pd.DataFrame:
         """Each quantile's mean return less the members' mean. Quantile 1 has the lowest values."""
-        table = self._table(by).xs(self.horizon(horizon), axis=1, level="horizon")
+        table = self._table(by).xs(self._horizon(horizon), axis=1, level="horizon")
         return table[list(range(1, self.quantiles + 1))].rename_axis(columns="quantile")
 
     def by_date(self, measure: str | int = "rank_ic", horizon: int | None = None) -> pd.DataFrame:
-        """Times by features. `measure` is one of `MEASURES`, or a quantile's number."""
+        """Times by features, of ic, rank_ic, spread, turnover, autocorrelation or a quantile."""
         names = [*MEASURES, *range(1, self.quantiles + 1)]
         if measure not in names:
             raise ConfigError(unknown("measure", measure, names))
-        figures = self._figures[:, self.horizons.index(self.horizon(horizon)), names.index(measure)]
+        figures = self._figures[
+            :, self.horizons.index(self._horizon(horizon)), names.index(measure)
+        ]
         return pd.DataFrame(figures.T.astype(float), self.times, self.features)
-
-    def horizon(self, horizon: int | None = None) -> int:
-        """The horizon that is asked for, or else the middle one."""
-        if horizon is not None and horizon not in self.horizons:
-            raise ConfigError(f"horizon {horizon!r} was not analyzed; choose from {self.horizons}")
-        return horizon or self.horizons[(len(self.horizons) - 1) // 2]
 
     def strongest(self, horizon: int | None = None) -> pd.Index:
         """The features in order of the evidence that their rank IC is not zero."""
-        return self.decay("raw_p_value")[self.horizon(horizon)].sort_values(kind="stable").index
+        return self.decay("raw_p_value")[self._horizon(horizon)].sort_values(kind="stable").index
 
     @property
     def significant(self) -> list[Hashable]:
@@ -170,7 +169,24 @@ class Diagnostics:
         """
         from plotly.graph_objects import Figure
 
-        return Figure(charts.chart_of(self, kind, features, self.horizon(horizon)))
+        if kind not in (kinds := [*charts.CHARTS, *self.groupings]):
+            raise ConfigError(unknown("plot", kind, kinds))
+        horizon = self._horizon(horizon)
+        if features is None:
+            names = list(self.strongest(horizon))
+            names = names[: charts.MOST_LINES if kind in charts.CHARTS else charts.MOST_MAPPED]
+        else:
+            names = [features] if isinstance(features, str) else list(features)
+        for name in names:
+            if name not in self.features:
+                raise ConfigError(unknown("feature", name, self.features))
+        draw = charts.CHARTS.get(kind, partial(charts.group_map, by=kind))
+        return Figure(draw(self, names, horizon))
+
+    def _horizon(self, horizon: int | None) -> int:
+        if horizon is not None and horizon not in self.horizons:
+            raise ConfigError(f"horizon {horizon!r} was not analyzed; choose from {self.horizons}")
+        return horizon or self.main_horizon
 
     @cached_property
     def _sections(self) -> CrossSections:
