@@ -7,7 +7,6 @@ PRICES is any panel that load_prices reads. Without it, random walks stand in. T
 
 import argparse
 import importlib.util
-import os
 import resource
 import time
 from concurrent.futures import ProcessPoolExecutor
@@ -16,12 +15,12 @@ from multiprocessing import get_context
 
 import numpy as np
 import pandas as pd
+from kunquant_alpha158 import FIELDS, kunquant
 
 import quantsel as qs
 from quantsel.features import FeatureSet, rank_within_dates
 from quantsel.panel import Panel
 
-FIELDS = ["open", "high", "low", "close", "volume"]
 SHAPES = [
     "rank(mean({x}, {w}) / {x})",
     "std({x}, {w}) / mean({x}, {w})",
@@ -58,28 +57,6 @@ def timed(name, work, repeats=3):
     return min(runs)[0]
 
 
-def kunquant(prices):
-    """Its compiled Alpha158, less the VWAP column, on float32 arrays that are laid out for it."""
-    from KunQuant.Driver import KunCompilerConfig
-    from KunQuant.jit import cfake
-    from KunQuant.Op import Builder, Input, Output
-    from KunQuant.predefined.Alpha158 import AllData
-    from KunQuant.runner import KunRunner
-    from KunQuant.Stage import Function
-
-    with (builder := Builder()):
-        bars = {name: Input(name) for name in FIELDS}
-        data = AllData(**bars, amount=bars["close"] * bars["volume"])
-        lines, names = data.build({"kbar": {}, "price": {"windows": [0]}, "rolling": {}})
-        for line, name in zip(lines, names, strict=True):
-            Output(line, name)
-    module = "m", Function(builder.ops), KunCompilerConfig(input_layout="TS", output_layout="TS")
-    library = cfake.compileit([module], "alpha", cfake.CppCompilerConfig())
-    wide = {name: np.ascontiguousarray(prices[name].unstack().ffill(), "f4") for name in FIELDS}
-    threads = KunRunner.createMultiThreadExecutor(os.cpu_count())
-    return lambda: KunRunner.runGraph(threads, library.getModule("m"), wide, 0, len(wide["close"]))
-
-
 def thousand_formulas(path, screen):
     panel = Panel.of(load(path))
     members, start = panel.member[panel.cells], time.perf_counter()
@@ -108,7 +85,8 @@ def main():
     prices = load(options.prices)[FIELDS]
     ours = timed("Alpha158", partial(qs.build_features, prices, preset="alpha158"))
     if importlib.util.find_spec("KunQuant"):
-        print(f"  {timed('Alpha158 by KunQuant', kunquant(prices)) / ours:.1f} times as long")
+        theirs = timed("Alpha158 by KunQuant", kunquant(prices.unstack()))
+        print(f"  {theirs / ours:.1f} times as long")
     for preset in ("factors", "default"):
         timed(f"The {preset} preset", partial(qs.build_features, prices, preset=preset))
 

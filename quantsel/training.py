@@ -42,8 +42,9 @@ class Shortlist:
         The model's inputs, and what they rest on.
     evidence, device
         What the selector found and where it ran; None when selection is switched off.
-    subsets
-        The features' positions for each fold of the training period, which chose its own.
+    subsets, core
+        The features' positions for each fold of the training period, which chose its own, and
+        how many at the front all folds share, being the screen's core or kept by request.
     """
 
     features: list[str]
@@ -51,6 +52,7 @@ class Shortlist:
     evidence: Evidence | None = None
     device: str | None = None
     subsets: fitting.Subsets = field(default_factory=list, repr=False)
+    core: int = 0
 
     @property
     def note(self) -> str:
@@ -131,19 +133,25 @@ class Training:
         }
         selector, pinned = self._screen(selection | named), [*named["given"], *named["always_keep"]]
         basis: Basis = "confirmed"
+        core = 0
         if selection["method"] == "holdout" and not any(selection[key] for key in _EXACT_OPTIONS):
-            first = [names.index(name) for name in dict.fromkeys([*selector.core_, *pinned])]
-            subsets = fitting.choose_features(sample, first)
+            found, kept = (
+                [names.index(name) for name in some] for some in (selector.core_, pinned)
+            )
+            subsets = fitting.choose_features(sample, found, kept)
+            core = len({*found, *kept}) if found else 0
             if not selector.confirmed_:
                 basis = "all" if len(subsets[-1]) == len(names) else "unconfirmed"
         else:
-            kept = set(selector.get_feature_names_out())
+            chosen = set(selector.get_feature_names_out())
             if not selector.confirmed_:
-                kept.update(selector.tentative_ or names)
+                chosen.update(selector.tentative_ or names)
                 basis = "tentative" if selector.tentative_ else "all"
-            subsets = fitting.every_fold(sample, np.flatnonzero(self.X.columns.isin(kept)).tolist())
+            subsets = fitting.every_fold(
+                sample, np.flatnonzero(self.X.columns.isin(chosen)).tolist()
+            )
         features = [names[at] for at in subsets[-1]]
-        return Shortlist(features, basis, selector.evidence_, selector.device_, subsets)
+        return Shortlist(features, basis, selector.evidence_, selector.device_, subsets, core)
 
     def forecasts(self, shortlist: Shortlist, model: Model) -> pd.Series:
         """Out-of-fold forecasts for the later part of the period, on which a search is scored."""
@@ -164,7 +172,7 @@ class Training:
         if sample.kind.has_baseline:
             subsets["baseline"] = fitting.every_fold(sample, [])
         if sample.prices is not None and sample.prices.shape[1] > 1:
-            subsets["best_feature"] = [ridge.order([], 1, 1.0) for ridge in sample.ridges]
+            subsets["best_feature"] = [ridge.order(1, 1.0) for ridge in sample.ridges]
         return {
             name: fitting.fit(sample, None, own, self.seed).forecaster
             for name, own in subsets.items()
@@ -188,14 +196,14 @@ class Training:
 
     def _fitted(self, shortlist: Shortlist, model: Model) -> fitting.Fitted:
         """One pass gives both the folds' forecasts and the model, so the latest is kept."""
-        key, latest = (shortlist.subsets, model), self._latest
+        key, latest = (shortlist.subsets, shortlist.core, model), self._latest
         if latest is None or latest[0] != key:
             check_constraints(model.params, self.candidates)
             if model.factor is not None:
                 return fitting.use_factor(self.sample, model.factor)
             self._latest = latest = (
                 key,
-                fitting.fit(self.sample, model, shortlist.subsets, self.seed),
+                fitting.fit(self.sample, model, shortlist.subsets, self.seed, shortlist.core),
             )
         return latest[1]
 

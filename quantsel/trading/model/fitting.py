@@ -25,8 +25,8 @@ from quantsel.trading.model.threads import in_threads
 # The usual ridge penalty is 1 at this many independent rows, and shrinks like a standard error.
 _ROWS_AT_UNIT_PENALTY = 300
 _LIGHTER_PENALTIES = np.array([1, 0.03, 0.001])
-# Folds cannot tell one or two features' luck from their worth, and a few more average it away.
-SIZES = (8, 12, 16, 24, 32, 48)
+SIZES = (4, 8, 12, 16, 24, 32, 48)
+# With nothing known to matter, folds cannot tell a few features' luck from their worth.
 FEWEST_UNCONFIRMED = 16
 _ADDED_TREES = {"n_estimators": 30, "learning_rate": 0.14}
 _MOST_CELLS = 4_000_000  # that the added trees learn from, which is under a second's work
@@ -46,25 +46,33 @@ def every_fold(sample: Sample, features: Sequence[int]) -> Subsets:
     return [list(features)] * (len(sample.folds) + 1)
 
 
-def choose_features(sample: Sample, first: Sequence[int]) -> Subsets:
-    """Take `first`, and as many more features as the folds show to be worth having.
+def choose_features(sample: Sample, core: Sequence[int], kept: Sequence[int] = ()) -> Subsets:
+    """Take the screen's core, those `kept` by request, and as many as the folds favour.
 
-    Each fold orders the others by its own past, so a feature's luck on a fold cannot choose it.
+    Each fold orders the features by its own past. The core has no part in that, because it was
+    found with the folds' own labels, and would make a short list look better than it is.
     """
-    most = min(sample.X.shape[1], max(len(first), SIZES[-1]))
+    most = min(sample.X.shape[1], SIZES[-1])
     penalty = _penalty(sample, every_fold(sample, range(sample.X.shape[1])))
-    orders = [ridge.order(first, most, penalty) for ridge in sample.ridges]
-    sizes = sorted({min(max(size, len(first) or FEWEST_UNCONFIRMED), most) for size in SIZES})
+    orders = [ridge.order(most, penalty) for ridge in sample.ridges]
+    sizes = sorted({min(size, most) for size in SIZES if core or size >= FEWEST_UNCONFIRMED})
     solutions = [
         np.column_stack([ridge.solve(order[:size], penalty) for size in sizes])
         for ridge, order in zip(sample.ridges, orders, strict=True)
     ]
-    size = sizes[sample.judge.simplest(sample.out_of_fold(solutions), _unexplained(sample))]
-    return [order[:size] for order in orders]
+    # A wide panel has the rows to afford many weak features, so there the best size simply wins.
+    slack = 0 if sample.blank.ranked else 1
+    size = sizes[sample.judge.simplest(sample.out_of_fold(solutions), _unexplained(sample), slack)]
+    most = max(most, len({*core, *kept}))
+    return [list(dict.fromkeys([*core, *kept, *order[:size]]))[:most] for order in orders]
 
 
-def fit(sample: Sample, model: Model | None, subsets: Subsets, seed: int) -> Fitted:
-    """Fit `model` to these features. With no model, the ridge regression is all."""
+def fit(sample: Sample, model: Model | None, subsets: Subsets, seed: int, core: int = 0) -> Fitted:
+    """Fit `model` to these features. With no model, the ridge regression is all.
+
+    If the first `core` of them are known to matter, the added trees see those alone, since trees
+    find a weak joint effect far sooner without other columns to split on.
+    """
     names = sample.X.columns[subsets[-1]].tolist()
     terms, judge = sample.design.terms.shape[1], sample.judge
     linear = [np.zeros(terms + sample.X.shape[1])] * len(subsets)
@@ -78,8 +86,9 @@ def fit(sample: Sample, model: Model | None, subsets: Subsets, seed: int) -> Fit
         linear, added = [trust * each for each in linear], trust * added
 
     learner, learner_weight = None, 0.0
+    inputs = core if core and not own else len(names)
     if names and model and not sample.constant:
-        learning = _Learning(sample, own, subsets, linear, seed)
+        learning = _Learning(sample, own, [some[:inputs] for some in subsets], linear, seed)
         left = _unexplained(sample) - added
         if own or learning.is_promising(left):
             learner, predicted = learning.fit_all()
@@ -93,6 +102,7 @@ def fit(sample: Sample, model: Model | None, subsets: Subsets, seed: int) -> Fit
         sample.blank,
         learner=learner,
         estimator=learner and (own.estimator if own else XGBOOST),
+        learner_inputs=inputs,
         learner_weight=scale * learner_weight,
         features=names,
     )

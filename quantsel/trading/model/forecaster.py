@@ -1,7 +1,7 @@
 """A fitted model: how it forecasts, and how it is saved."""
 
 import json
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Any
 
@@ -28,8 +28,8 @@ class Forecaster:
     ----------
     learner, estimator, learner_weight
         The trees or estimator, if any, its name, and the share of its prediction that is believed.
-    features
-        The columns that it reads.
+    features, learner_inputs
+        The columns that it reads, and how many of the first of them the learner does, if not all.
     volatility
         For volatility, the intercept and slope that turn the sum into its logarithm.
     kind, horizon, center, spread
@@ -51,6 +51,7 @@ class Forecaster:
     features: list[Any] = field(default_factory=list)
     volatility: tuple[float, float] | None = None
     learner_weight: float = 1.0
+    learner_inputs: int | None = None
     kind: str = "direction"
     horizon: int = 1
     center: float = 0.0
@@ -130,7 +131,7 @@ class Forecaster:
             else:
                 total += slope * scaling.normal_scores(values[:, position], self.knots[position])
         if self.learner is not None:
-            total += self.learner_weight * self.learner.predict(values)
+            total += self.learner_weight * self.learner.predict(values[:, : self.learner_inputs])
         return total
 
     def save(self, folder: str | Path) -> None:
@@ -154,8 +155,9 @@ class Forecaster:
                 raise ValueError("its coefficients do not match its features")
         if name is None:
             return plain
+        count = plain.learner_inputs or count
         learner = Boosted.load(folder, count) if name == XGBOOST else Estimated.load(folder, name)
-        return cls(**vars(plain) | {"learner": learner})
+        return replace(plain, learner=learner)
 
 
 def baseline_terms(kind: Kind, prices: Panel, horizon: int, index: pd.Index) -> np.ndarray:

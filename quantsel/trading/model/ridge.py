@@ -34,15 +34,15 @@ class Ridge:
         slopes[chosen] = np.linalg.solve(gram, self._covariance[chosen]) / self._deviation[chosen]
         return np.r_[-self._explained @ slopes, slopes]
 
-    def order(self, first: Sequence[int], count: int, penalty: float) -> list[int]:
-        """Forward selection: after `first`, each feature is the one that adds most to the fit."""
+    def order(self, count: int, penalty: float) -> list[int]:
+        """Forward selection: each feature is the one that adds most to those before it."""
         variance, covariance = self._gram.diagonal() + penalty, self._covariance.copy()
         factor = np.zeros((count, len(variance)))  # rows of the Cholesky factor
         order: list[int] = []
         for step in range(count):
             gains = covariance**2 / variance.clip(penalty)
             gains[order] = -1
-            best = first[step] if step < len(first) else int(gains.argmax())
+            best = int(gains.argmax())
             order.append(best)
             deviation = np.sqrt(max(variance[best], penalty))
             factor[step] = (self._gram[best] - factor[:step, best] @ factor[:step]) / deviation

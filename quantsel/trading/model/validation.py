@@ -90,8 +90,8 @@ class Judge:
         posterior[0] *= len(_SLOPES)
         return float(max(posterior @ _SLOPES / posterior.sum(), _SLOPES[1]))
 
-    def simplest(self, forecasts: np.ndarray, outcome: np.ndarray) -> int:
-        """The first column that correlates with the outcome within a standard error of the best."""
+    def simplest(self, forecasts: np.ndarray, outcome: np.ndarray, slack: float = 1.0) -> int:
+        """The first column whose correlation is within `slack` standard errors of the best."""
         gains = np.array(
             [self.sums(f * outcome) / (self.sums(f**2).sum() ** 0.5 or 1) for f in forecasts.T]
         )
@@ -99,4 +99,4 @@ class Judge:
             return 0
         behind = gains[gains.sum(axis=1).argmax()] - gains
         errors = np.sqrt(behind.shape[1]) * behind.std(axis=1, ddof=1)
-        return int(np.argmax(behind.sum(axis=1) <= errors))
+        return int(np.argmax(behind.sum(axis=1) <= slack * errors))
