@@ -92,7 +92,7 @@ def alphalens(args):
     from alphalens import performance, utils
 
     table = pd.read_parquet(args.prices)
-    factor, next_opens = table["factor"].dropna(), table["open"].unstack().shift(-1)
+    factor, next_opens = table["factor"].dropna(), table["open"].unstack().shift(-1).iloc[:-1]
     quiet = warnings.catch_warnings(action="ignore")
     with timed("alphalens-reloaded, 1 feature"), quiet, redirect_stdout(None):
         data = utils.get_clean_factor_and_forward_returns(

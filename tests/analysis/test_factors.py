@@ -186,6 +186,15 @@ def test_a_feature_of_every_tenth_bar_is_compared_with_its_last_value():
         )
 
 
+def test_editing_the_input_afterwards_changes_nothing():
+    prices = market()
+    X = prices[["close", "volume"]].copy()
+    expected, found = qs.analyze(X, prices).summary(), qs.analyze(X, prices, list(np.r_[1, 5, 20]))
+    X.iloc[::2] = 0.0
+    prices.iloc[::3, 0] = 1.0
+    pd.testing.assert_frame_equal(found.summary(), expected)
+
+
 def test_rows_without_a_bar_are_counted_in_a_note():
     prices = market()
     wide = prices["close"].unstack().assign(GONE=1.0)
@@ -212,6 +221,8 @@ def test_rows_without_a_bar_are_counted_in_a_note():
         (lambda p: qs.analyze(p["low"].tz_localize("UTC", level=0), p), "time zone"),
         (lambda p: qs.analyze(p["low"], p, [1, 0]), "horizons"),
         (lambda p: qs.analyze(p["low"], p, [1.5]), "horizons"),
+        (lambda p: qs.analyze(p["low"], p, [[1], [2, 3]]), "horizons"),
+        (lambda p: qs.analyze(p[["low"]].assign(at=pd.Timestamp(0)), p), "'at' holds datetime"),
         (lambda p: qs.analyze(p["low"], p, []), "horizons"),
         (lambda p: qs.analyze(p["low"], p, 69), "use shorter horizons"),
         (lambda p: qs.analyze(p["low"], p, quantiles=1), "quantiles"),

@@ -98,7 +98,7 @@ class Diagnostics:
     level = 0.05
 
     def __init__(self, X: pd.DataFrame, panel: Panel, horizons: list[int], quantiles: int) -> None:
-        self._columns, self._panel = [column.to_numpy() for _, column in X.items()], panel
+        self._X, self._panel = X, panel
         self._rows, self._positions, self.notes = member_rows(X, panel)
         self._tables: dict[str | None, pd.DataFrame] = {}
         self.features = X.columns.to_flat_index().rename("feature")
@@ -129,9 +129,8 @@ class Diagnostics:
         names = [*MEASURES, *range(1, self.quantiles + 1)]
         if measure not in names:
             raise ConfigError(unknown("measure", measure, names))
-        figures = self._figures[
-            :, self.horizons.index(self._horizon(horizon)), names.index(measure)
-        ]
+        place = self.horizons.index(self._horizon(horizon))
+        figures = self._figures[:, place, names.index(measure)]
         return pd.DataFrame(figures.T.astype(float), self.times, self.features)
 
     def strongest(self, horizon: int | None = None) -> pd.Index:
@@ -188,6 +187,10 @@ class Diagnostics:
             raise ConfigError(f"horizon {horizon!r} was not analyzed; choose from {self.horizons}")
         return horizon or self.main_horizon
 
+    @property
+    def _columns(self) -> list[np.ndarray]:
+        return [column.to_numpy() for _, column in self._X.items()]
+
     @cached_property
     def _sections(self) -> CrossSections:
         return CrossSections.of(self._panel, self._rows, self._positions, self.horizons)
@@ -223,10 +226,11 @@ class Diagnostics:
         keys = self._panel.frame[by].iloc[self._rows].reset_index(drop=True)
         if not 0 < (count := keys.nunique()) <= MOST_GROUPS:
             raise DataError(f"{by!r} has {count:,} values, but groups number 1 to {MOST_GROUPS:,}")
+        columns = self._columns
         with step(f"Analyzing by {by}", count) as advance:
             for key, rows in keys.groupby(keys, observed=True).indices.items():
                 part = self._sections.subset(rows)
-                figures = part.measure(self._columns, self.quantiles)
+                figures = part.measure(columns, self.quantiles)
                 yield key, averages(figures, part.dates, self.horizons)
                 advance()
 

@@ -1,6 +1,6 @@
 """Check what `analyze` is given, in the shapes that people have it, and match it to the prices."""
 
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from typing import Annotated, Any
 
 import numpy as np
@@ -18,7 +18,7 @@ _Horizons = Annotated[list[Annotated[int, Field(ge=1)]], Field(min_length=1, max
 def check_options(horizons: Sequence[int] | int, quantiles: int) -> tuple[list[int], int]:
     """The distinct horizons, shortest first, and the number of quantiles."""
     return (
-        sorted(set(checked(np.ravel(horizons).tolist(), _Horizons, "horizons"))),
+        sorted(set(checked(np.array(horizons, object).ravel().tolist(), _Horizons, "horizons"))),
         checked(quantiles, Annotated[int, Field(ge=2, le=100)], "quantiles"),
     )
 
@@ -63,8 +63,7 @@ def long_table(X: Any, panel: Panel) -> pd.DataFrame:
         raise DataError("only one of the features and the prices has a time zone")
     if not X.columns.is_unique:
         raise DataError(f"two features are named {X.columns[X.columns.duplicated()][0]!r}")
-    table = pd.DataFrame(dict(enumerate(_numbers(*item) for item in X.items())), copy=False)
-    return table.set_axis(X.index).set_axis(X.columns, axis=1)
+    return _numbers(X)
 
 
 def member_rows(X: pd.DataFrame, panel: Panel) -> tuple[np.ndarray, np.ndarray, list[str]]:
@@ -99,17 +98,23 @@ def member_rows(X: pd.DataFrame, panel: Panel) -> tuple[np.ndarray, np.ndarray, 
 
 def _stacked(wide: pd.DataFrame) -> pd.Series:
     """The cells that have a value."""
-    cells = np.column_stack([_numbers(*item) for item in wide.items()])
     index = pd.MultiIndex.from_product([wide.index, wide.columns])
-    return pd.Series(cells.ravel(), index).dropna()
+    return pd.Series(_numbers(wide).to_numpy(float).ravel(), index).dropna()
 
 
-def _numbers(name: Hashable, column: pd.Series) -> np.ndarray:
-    if isinstance(column.dtype, np.dtype) and column.dtype.kind in "biuf":
-        return column.to_numpy()
-    try:
-        if column.dtype.kind not in "cmM":
-            return column.to_numpy(float, na_value=np.nan)
-    except (TypeError, ValueError):
-        pass
-    raise DataError(f"diagnostics need numbers, but column {name!r} holds {column.dtype} values")
+def _numbers(table: pd.DataFrame) -> pd.DataFrame:
+    """The table in NumPy's types. It shares its memory, until the caller edits the original."""
+    table = table.copy(deep=False)
+    for position, dtype in enumerate(table.dtypes):
+        if isinstance(dtype, np.dtype) and dtype.kind in "biuf":
+            continue
+        try:
+            if dtype.kind in "cmM":  # complex numbers and times would convert without complaint
+                raise TypeError
+            table.isetitem(position, table.iloc[:, position].to_numpy(float, na_value=np.nan))
+        except (TypeError, ValueError):
+            name = table.columns[position]
+            raise DataError(
+                f"diagnostics need numbers, but {name!r} holds {dtype} values"
+            ) from None
+    return table
