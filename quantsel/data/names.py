@@ -20,13 +20,13 @@ _SYNONYMS = {
         dtyyyymmdd unix unixtime unixtimestamp epoch tsevent windowstart snappedat ts dt ds
         datum fecha data tarih tanggal tarikh dato pvm ngay дата ημερομηνια 日期 交易日期 时间
         時間 日付 日付け 날짜 일자 التاريخ تاريخ תאריך วันเดือนปี วันที่ closetime transacttime
-        tradetime ts_recv""",
+        tradetime ts_recv fundingtime fundingratetimestamp calctime""",
     "clock": "time timeofday uhrzeit zeit hora heure ora czas godzina saat время 时间 時間 時刻",
     # CRSP's tickers change and are used again, so its permanent number comes first.
     "symbol": """permno symbol ticker tickersymbol tckrsymb tic sym tscode instrument asset pair
         stock security securityid secid code stockcode isin ric simbolo symbole тикер 代码
         股票代码 证券代码 stkcd sinfowindcode windcode orderbookid symbolid stockid assetid
-        instrumentid investmentid productid name""",
+        instrumentid instid investmentid productid name""",
     "open": """open opening openprice openingprice openprc opnpric pxopen priceopen dlyopen
         opnprc sdqopen
         prcod first eroffnung eroffn erster eroffnungskurs ouverture ouv apertura abrir abertura

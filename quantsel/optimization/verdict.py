@@ -22,6 +22,7 @@ from quantsel.optimization.sensitivity import capacity, cost_sensitivity
 from quantsel.optimization.statistics import Estimate, bootstrap, joint_moments
 from quantsel.options import checked
 from quantsel.panel import Panel
+from quantsel.trading.calendar import may_close_at_weekends
 from quantsel.trading.harness import buy_and_hold, evaluate
 from quantsel.trading.market import lay_out
 from quantsel.trading.metrics import trades_made
@@ -177,6 +178,8 @@ def judge(
     if looks > 1:
         earlier = f"{looks - 1} earlier look{'s' * (looks > 2)}"
         reason += f" This allows for {earlier} at the same data."
+    if may_close_at_weekends(holdout.market.history.times):
+        reason += " The data has no weekend; if this market closes then, ratios are 15% lower."
     if doubt := jump_doubt(jumps, {"the strategy": holdout, name: rival}) or delisting_doubt(
         holdout
     ):

@@ -34,6 +34,13 @@ def bars_per_year(index: pd.Index, since: pd.Timestamp | None = None) -> float:
     return _in_part_of_a_week(times)
 
 
+def may_close_at_weekends(times: pd.DatetimeIndex) -> bool:
+    """Whether these bars are counted as never closing, though they have not yet met a weekend."""
+    if times[-1] - times[0] >= WEEK or (times.day_of_week >= 5).any():
+        return False
+    return bool(np.isclose(bars_per_year(times), YEAR / (times[1:] - times[:-1]).median()))
+
+
 def rebalance_bars(times: pd.DatetimeIndex, bars: int, rebalance: int | str | None) -> np.ndarray:
     """Mark those of the last `bars` closes at which a schedule takes up new targets.
 
@@ -60,7 +67,12 @@ def _expected_next(times: pd.DatetimeIndex) -> pd.DatetimeIndex:
     # A market is taken to close at weekends until it shows otherwise.
     shut = usual.isna().to_numpy() & (expected.day_of_week == 5)
     shut &= ~np.logical_or.accumulate(times.day_of_week == 5)
-    return expected.where(~shut, expected + 2 * DAY)
+    expected = expected.where(~shut, expected + 2 * DAY)
+    # Months differ in length, so bars of a month or more are counted in them.
+    months = (gaps.fillna(0) / (YEAR / 12).total_seconds()).round().to_numpy(int)
+    monthly = (gaps.cummin() >= (25 * DAY).total_seconds()).to_numpy()
+    later = times.to_numpy().astype("M8[M]") + months
+    return expected.where(~monthly, later.astype("M8[s]"))
 
 
 def _in_part_of_a_week(times: pd.DatetimeIndex) -> float:

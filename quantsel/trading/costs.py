@@ -9,7 +9,7 @@ from quantsel.errors import DataError
 from quantsel.panel import LONE_SYMBOL, Panel, row_name
 from quantsel.trading.calendar import YEAR_DAYS
 from quantsel.trading.market import STUCK_DAYS, Market
-from quantsel.trading.terms import RATES, Terms
+from quantsel.trading.terms import RATES, Terms, refuse_payment_as_rate
 
 MARGIN_PREMIUM = 0.015  # over the cash rate, unless a margin rate is given
 LIQUIDITY_BARS = 20  # volume and volatility are averaged over this many earlier bars
@@ -90,6 +90,8 @@ def _rate(market: Market, name: str, given: Any) -> np.ndarray:
     if isinstance(given, int | float):
         return np.full((1, 1), given)
     table = _by_time(market, name, given).ffill()
+    if name == "funding_rate":
+        refuse_payment_as_rate(table[table != 0].abs().median().max())
     values = table.reindex(_utc(panel.times), method="ffill").to_numpy(float)
     if name in ("cash_rate", "margin_rate") and values.shape[1] > 1:
         if (np.fmax.reduce(values, axis=1) > np.fmin.reduce(values, axis=1)).any():
@@ -112,8 +114,16 @@ def _payments(market: Market, given: Any) -> np.ndarray:
     times, slack = _utc(market.panel.times), pd.Timedelta(days=STUCK_DAYS)
     if table.empty or table.index[0] > times[0] + slack or table.index[-1] < times[-1] - slack:
         period = f"{row_name(times[0])} to {row_name(times[-1])}"
-        raise DataError(f"funding_payments must cover the backtest, from {period}")
-    sums = table.groupby(times.searchsorted(table.index)).sum()
+        given = (
+            "are empty"
+            if table.empty
+            else f"run from {row_name(table.index[0])} to {row_name(table.index[-1])}"
+        )
+        raise DataError(
+            f"funding_payments {given}, but must cover {period}; update the file or series"
+        )
+    # Exchanges stamp a payment some milliseconds after the hour.
+    sums = table.groupby(times.searchsorted(table.index.round("s"))).sum()
     return sums.reindex(range(len(times)), fill_value=0.0).to_numpy(float)
 
 

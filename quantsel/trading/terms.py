@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal, Self, TypeAlias
 import pandas as pd
 from pydantic import Field
 
-from quantsel.errors import DataError
+from quantsel.errors import ConfigError, DataError
 from quantsel.options import Options
 
 Period = Literal["daily", "weekly", "monthly", "quarterly", "yearly"]
@@ -25,11 +25,21 @@ RATES = {
     "funding_rate": (-50.0, 50.0),
     "funding_payments": (-0.1, 0.1),
 }
+SMALLEST_FUNDING_RATE = 0.002
 # The options that say when to trade, as against what it costs. A search may vary these.
 TRADING_RULES = (
     *("band", "rebalance", "min_hold", "max_hold"),
     *("stop_loss", "trailing_stop", "take_profit", "cooldown"),
 )
+
+
+def refuse_payment_as_rate(typical: float) -> None:
+    """What exchanges call a funding rate is one payment, about a thousandth of the yearly rate."""
+    if 0 < typical < SMALLEST_FUNDING_RATE:
+        raise ConfigError(
+            f"funding_rate is yearly, but {typical:g} looks like one payment; give a series of "
+            "those as funding_payments, or multiply by the payments in a year"
+        )
 
 
 def _within(name: str) -> Any:
@@ -92,6 +102,10 @@ class Terms(Options):
     """Funding as exchanges publish it: the share of a position's value that longs pay at each
     time stamp."""
 
+    def model_post_init(self, context: Any) -> None:
+        if isinstance(self.funding_rate, float):
+            refuse_payment_as_rate(abs(self.funding_rate))
+
     def files(self) -> dict[str, str]:
         """The options that name a file, which a suffix such as .csv tells from a field."""
         return {name: text for name, text in self._texts().items() if Path(text).suffix}
@@ -124,6 +138,13 @@ def _read(name: str, path: str) -> pd.Series | pd.DataFrame:
         if text.shape[1] != 1:
             raise DataError(f"{name}: {path} needs a column of dates or one of symbols")
         numbers = numbers.set_axis(text.iloc[:, 0].astype(str))
+    # Exchanges put prices and intervals beside the rate, or its forecast beside what was paid.
+    # A name in capitals is a ticker.
+    for pattern in ("(?i)reali[sz]ed.?rate", "(?i)rate|fee|spread"):
+        if (named := numbers.filter(regex=pattern)).shape[1] == 1 and not named.columns[
+            0
+        ].isupper():
+            numbers = named
     if numbers.shape[1] == 1:
         return numbers.iloc[:, 0]
     if numbers.empty or not isinstance(numbers.index, pd.DatetimeIndex):

@@ -1,8 +1,10 @@
+import numpy as np
 import pandas as pd
 import pytest
 from pandas.tseries.holiday import USFederalHolidayCalendar
 
 import quantsel as qs
+from quantsel.optimization import judge
 from quantsel.trading import bars_per_year, evaluate
 from tests.markets import random_bars
 
@@ -73,6 +75,23 @@ def test_a_midweek_window_annualises_volatility_as_the_others_do(fx):
         "walk_forward": {"train": 104, "test": 6},
     }
     # Under five days fit between two weekends. The first weeks have nothing to look back on.
-    forecasts = qs.run(config, prices=fx).forecasts.loc["2020-01-20":]
-    hourly = fx["open"].pct_change().rolling(104).std().loc[forecasts.index]
-    assert (forecasts / hourly).to_numpy() == pytest.approx((261 * 24) ** 0.5, rel=0.08)
+    rng = np.random.default_rng(0)
+    # Moves of nearly one size, so that any model forecasts that size.
+    moves = rng.choice([-1, 1], len(fx)) * rng.normal(0.001, 1e-5, len(fx))
+    prices = pd.DataFrame({"close": np.exp(moves.cumsum())}, fx.index)
+    forecasts = qs.run(config, prices=prices).forecasts.loc["2020-01-20":]
+    assert forecasts.to_numpy() == pytest.approx(0.001 * (261 * 24) ** 0.5, rel=0.05)
+
+
+@pytest.mark.parametrize("stamps", ["MS", "ME", "BME"])
+@pytest.mark.parametrize(("rebalance", "months"), [("monthly", 1), ("quarterly", 3)])
+def test_a_schedule_on_monthly_bars_misses_no_period(stamps, rebalance, months):
+    prices = random_bars(60, freq=stamps)
+    found = qs.backtest(prices, np.linspace(0.1, 1, 60), rebalance=rebalance).orders.values["idx"]
+    assert list(found) == sorted({1, *range(months, 60, months)})
+
+
+def test_a_verdict_on_midweek_alone_says_that_the_calendar_is_unknown(fx):
+    weights = pd.Series(1.0, fx.loc["2020-02-04":"2020-02-06"].index)
+    assert "no weekend" in judge(fx.loc[weights.index], weights).reason
+    assert "no weekend" not in judge(fx, weights).reason

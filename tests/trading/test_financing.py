@@ -143,6 +143,26 @@ def test_a_file_may_give_a_number_for_each_symbol(tmp_path):
     np.testing.assert_allclose(found.equity * 1e5, ledger(WEIGHTS, **COSTS["fees for each"]))
 
 
+@pytest.mark.parametrize(
+    ("header", "row"),
+    [
+        ("symbol,fundingTime,fundingRate,markPrice", "BTCUSDT,{},0.001,7200.5"),
+        ("calc_time,funding_interval_hours,last_funding_rate", "{},8,0.001"),
+        ("symbol,fundingRate,fundingRateTimestamp", "BTCUSDT,0.001,{}"),
+        (
+            "instType,instId,fundingRate,realizedRate,fundingTime",
+            "SWAP,BTC-USDT-SWAP,0.002,0.001,{}",
+        ),
+    ],
+)
+def test_an_exchanges_funding_file_is_read_as_it_is(header, row, tmp_path):
+    stamps = pd.date_range("2020-01-06", "2020-01-10", freq="8h").as_unit("ms").asi8 + 3
+    (tmp_path / "f.csv").write_text("\n".join([header, *map(row.format, stamps[::-1])]))
+    options = {"fees": 0, "margin_rate": 0, "funding_payments": tmp_path / "f.csv"}
+    value = backtest(bars(*[10] * 5), [1, 1, 0, 0, 0], **options).value()
+    np.testing.assert_allclose(value, [1e5, 1e5, 99_700, 99_400, 99_400])
+
+
 def test_a_number_written_as_text_is_a_number():
     assert orders(bars(10, 10), [1, 1], slippage="1e-2") == [(1, "B", 10.1)]
 
@@ -160,7 +180,9 @@ def test_a_number_written_as_text_is_a_number():
         ({"borrow_fee": {"X": 0.1, "Y": 0.1}}, DataError, "not symbols"),
         ({"borrow_fee": "fee"}, DataError, "unknown field 'fee'"),
         ({"borrow_fee": pd.concat([WAVE, WAVE])}, DataError, "twice"),
-        ({"funding_payments": WAVE[:30] / 100}, DataError, "must cover"),
+        ({"funding_payments": WAVE[:30] / 100}, DataError, "must cover.*update the file"),
+        ({"funding_rate": 0.0001}, ConfigError, "looks like one payment"),
+        ({"funding_rate": WAVE / 1000}, ConfigError, "looks like one payment"),
         ({"impact": 1}, DataError, "volume"),
     ],
 )
