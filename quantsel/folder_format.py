@@ -23,6 +23,7 @@ _SUMMARY_KEYS = {
     "universe": {"verdict", "selected", "symbols", "failures"},
     "refit": {"verdict", "reason"},
     "screen": {"selected"},
+    "diagnostics": set(),
 }
 
 
@@ -71,9 +72,14 @@ def read_system(folder: Path) -> dict[str, Any]:
 def read_settings(file: Path) -> dict[str, Any]:
     """A config file's settings. If it is an older run folder's, they are put in today's terms."""
     settings = read_yaml(file)
-    saved = file.name == CONFIG and (file.parent / SUMMARY).is_file()
-    if saved and read_summary(file.parent)["format_version"] == 1:
-        with reading(file):
+    has_summary = (file.parent / SUMMARY).is_file()
+    if file.name != CONFIG or not (has_summary or (file.parent / SYSTEM).is_file()):
+        return settings
+    with reading(file):
+        # Cut short, it would still be YAML, and its costs and stops would become the defaults.
+        if settings.get("seed") is None:
+            raise ValueError("it ends before its last setting, the seed")
+        if has_summary and read_summary(file.parent)["format_version"] == 1:
             _from_version_1(settings)
     return settings
 

@@ -2,7 +2,8 @@
 
 A holdout is fresh only once. Each verdict is told how many looks at the same symbols and dates came
 before it, and asks for that much more evidence. Saved runs share a file in the folder that holds
-them, and runs that are not saved share a list that lasts as long as the process.
+them. Runs that are not saved share a list that lasts as long as the process, and a saved run takes
+into its file those of them that were on its data.
 """
 
 from __future__ import annotations
@@ -10,7 +11,7 @@ from __future__ import annotations
 import hashlib
 import json
 from collections.abc import Iterable
-from dataclasses import asdict, dataclass
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
@@ -22,7 +23,7 @@ from quantsel.output import json_text
 from quantsel.panel import LONE_SYMBOL, Panel
 
 LEDGER = ".quantsel-ledger.jsonl"  # hidden, so that `runs/*` matches only runs
-SKETCH_POINTS, LEAST_POINTS = 128, 8
+SKETCH_POINTS, LEAST_POINTS = 256, 8
 # The correlation of moves from which two markets are the same. Without names, it must tell two
 # feeds of one market from two markets that are alike; with a name in common, only from a stranger.
 SAME_UNNAMED, SAME_NAMED = 0.95, 0.5
@@ -40,13 +41,14 @@ class Look:
     Attributes
     ----------
     key
-        A hash of what was traded. Repeating a run exactly is no new look.
+        A hash of what was traded, and on what. Repeating a run exactly is no new look.
     symbols
         Their names; none for prices that have no name.
     start, end
         The period's first and last bars, in ISO form.
     seconds, levels
-        A sketch of the market over the period: its log level at these epoch times.
+        A sketch of the market over the period: its log level at these epoch times. They are
+        multiples of a power of two, so that two sketches share the times of the coarser one.
     """
 
     key: str
@@ -60,45 +62,46 @@ class Look:
     def at(cls, prices: Panel, weights: pd.Series, settings: Any, name: str | None = None) -> Look:
         """The look that trading `weights` under `settings` takes. `name` names a lone symbol."""
         times = weights.index.get_level_values(0)
-        first, stop = prices.times.slice_locs(times[0], times[-1])
-        rows = np.unique(np.linspace(first, stop - 1, SKETCH_POINTS).astype(int))
         seconds, levels = _market(prices)
+        own = seconds[prices.times.slice_indexer(times[0], times[-1])]
+        step = 2 ** int(np.log2(max(np.ptp(own) / min(len(own), SKETCH_POINTS), 1)) + 1)
+        points = np.arange(own[0] + -own[0] % step, own[-1] + 1, step)
+        sketch = np.interp(points, seconds, levels)
         traded = pd.util.hash_pandas_object(weights.round(6)).to_numpy().tobytes()
-        names = [name] if name else [str(s) for s in prices.symbols if s != LONE_SYMBOL]
+        described = json_text([settings, np.sign(np.diff(sketch).round(6)).astype(int)])
         return cls(
-            key=hashlib.sha256(traded + json_text(settings).encode()).hexdigest()[:16],
-            symbols=names,
+            key=hashlib.sha256(traded + described.encode()).hexdigest()[:16],
+            symbols=[name] if name else [str(s) for s in prices.symbols if s != LONE_SYMBOL],
             start=times[0].isoformat(),
             end=times[-1].isoformat(),
-            seconds=seconds[rows].tolist(),
-            levels=levels[rows].round(6).tolist(),
+            seconds=points.tolist(),
+            levels=sketch.round(6).tolist(),
         )
 
-    def place(self, earlier: Iterable[Look], prices: Panel | None = None) -> int:
-        """Which look at these symbols and dates this is, from 1. A repeat keeps its first place.
+    def place(self, ledger: Iterable[Look], prices: Panel | None = None) -> int:
+        """Which look at these symbols and dates this is, from 1. A repeat keeps its first place."""
+        return [*self.sharing(ledger, prices), self.key].index(self.key) + 1
+
+    def sharing(self, ledger: Iterable[Look], prices: Panel | None = None) -> dict[str, Look]:
+        """The looks at these symbols and any of these dates, by key and oldest first.
 
         `prices` are this look's own, and recognise a market more surely than its sketch does.
         """
-        keys = self.sharing(earlier, prices)
-        return 1 + (keys.index(self.key) if self.key in keys else len(keys))
+        near = [look for look in ledger if look.start <= self.end and self.start <= look.end]
+        market = _market(prices) if near and prices is not None else None
+        return {
+            look.key: look for look in near if look.key == self.key or self._is_on(look, market)
+        }
 
-    def sharing(self, looks: Iterable[Look], prices: Panel | None = None) -> list[str]:
-        """The keys of the distinct looks at these symbols and any of these dates, oldest first."""
-        market = (self.seconds, self.levels) if prices is None else _market(prices)
-        same = (
-            look.key
-            for look in looks
-            if look.start <= self.end and self.start <= look.end and self._is_on(look, *market)
-        )
-        return list(dict.fromkeys(same))
-
-    def _is_on(self, other: Look, seconds: Any, levels: Any) -> bool:
+    def _is_on(self, other: Look, market: tuple[np.ndarray, np.ndarray] | None) -> bool:
         named = bool(self.symbols and other.symbols)
         if named and set(self.symbols).isdisjoint(other.symbols):
             return False
-        ours = np.interp(other.seconds, seconds, levels, left=np.nan, right=np.nan)
-        moves = np.diff([ours, other.levels])
-        moves = moves[:, ~np.isnan(moves[0])]
+        if market is None:
+            ours = pd.Series(self.levels, self.seconds, float).reindex(other.seconds).to_numpy()
+        else:
+            ours = np.interp(other.seconds, *market, left=np.nan, right=np.nan)
+        moves = np.diff(np.array([ours, other.levels])[:, ~np.isnan(ours)])
         if moves.shape[1] < LEAST_POINTS or not moves.std(axis=1).all():
             return named
         return bool(np.corrcoef(moves)[0, 1] >= (SAME_NAMED if named else SAME_UNNAMED))
@@ -117,18 +120,23 @@ def read_ledger(run_folder: str | Path | None) -> list[Look]:
     return looks
 
 
-def record(looks: Iterable[Look], run_folder: str | Path | None) -> None:
-    """Add a run's looks to the same ledger."""
+def record(looks: Iterable[Look], run_folder: str | Path | None) -> list[Look]:
+    """Add the new ones among these looks to the same ledger, and return it as it then stands."""
+    known = {look.key for look in read_ledger(run_folder)}
+    new = list({look.key: look for look in looks if look.key not in known}.values())
     if run_folder is None:
-        UNSAVED.extend(looks)
-        return
-    entry = {
-        "run": Path(run_folder).absolute().name,
-        "time": pd.Timestamp.now("UTC").isoformat(timespec="seconds"),
-        "looks": [asdict(look) for look in looks],
-    }
-    with _beside(run_folder).open("ab", buffering=0) as file:  # one write, so runs cannot mingle
-        file.write(json.dumps(entry).encode() + b"\n")
+        UNSAVED.extend(new)
+    elif new:
+        entry = {
+            "run": Path(run_folder).absolute().name,
+            "time": pd.Timestamp.now("UTC").isoformat(timespec="seconds"),
+            "looks": [vars(look) for look in new],
+        }
+        with _beside(run_folder).open(
+            "ab", buffering=0
+        ) as file:  # one write, so runs cannot mingle
+            file.write(json.dumps(entry).encode() + b"\n")
+    return read_ledger(run_folder)
 
 
 def count_looks(keys: Iterable[str], ledger: list[Look]) -> dict[str, int] | None:
@@ -137,11 +145,11 @@ def count_looks(keys: Iterable[str], ledger: list[Look]) -> dict[str, int] | Non
     For a universe these are the most of any symbol.
     """
     wanted = set(keys)
-    if not (own := {look.key: look for look in ledger if look.key in wanted}):
+    shared = {look.key: list(look.sharing(ledger)) for look in ledger if look.key in wanted}
+    if not shared:
         return None
-    shared = {key: look.sharing(ledger) or [key] for key, look in own.items()}
-    places = [keys.index(key) + 1 for key, keys in shared.items() if key in keys]
-    return {"place": max(places, default=1), "looks": max(map(len, shared.values()))}
+    place = max(others.index(key) + 1 for key, others in shared.items())
+    return {"place": place, "looks": max(map(len, shared.values()))}
 
 
 def _beside(run_folder: str | Path) -> Path:
@@ -152,7 +160,6 @@ def _market(prices: Panel) -> tuple[np.ndarray, np.ndarray]:
     """When each bar ends, in epoch seconds, and the log level of the symbols' mean move."""
     moves = np.log(prices.table(prices["close"]).ffill()).diff().where(prices.member)
     seconds = prices.times.as_unit("s").asi8
+    levels = moves.mean(axis=1).fillna(0).cumsum().to_numpy()
     # Timed by their ends, daily and hourly bars of one market give the same levels.
-    return seconds + int(np.median(np.diff(seconds))), moves.mean(axis=1).fillna(
-        0
-    ).cumsum().to_numpy()
+    return seconds + int(np.median(np.diff(seconds))), levels

@@ -1,6 +1,7 @@
 """One account's part of a run: its windows, and how their joined test periods went."""
 
-from dataclasses import dataclass
+from collections.abc import Callable
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -63,8 +64,8 @@ class Study:
         symbol, and for volatility.
     judgement
         The verdict with its statistics, and the holdout's and the benchmark's performance.
-    look
-        Its entry in the ledger.
+    look, judged_at
+        Its entry in the ledger, and what gives the judgement for any place there.
     in_sample
         The first window's winner on the forecasts that chose it, which flatter it. None if
         there was no search.
@@ -83,6 +84,7 @@ class Study:
     diagnostics: Diagnostics | None
     judgement: Verdict
     look: Look
+    judged_at: Callable[[int], Verdict]
     in_sample: Performance | None
     all_features: Performance | None
     notes: tuple[str, ...]
@@ -91,6 +93,13 @@ class Study:
     portfolio = property(lambda self: self.judgement.holdout.portfolio)
     returns = property(lambda self: self.judgement.holdout.returns)
     trades = property(lambda self: self.judgement.holdout.trades)
+    panel = property(lambda self: self.judgement.holdout.market.history)
+
+    def placed(self, ledger: list[Look]) -> "Study":
+        """The study as it stands in a ledger, judged again if that has more earlier looks."""
+        place = self.look.place(ledger, self.panel)
+        later = place > self.judgement.looks
+        return replace(self, judgement=self.judged_at(place)) if later else self
 
     @cached_property
     def stability(self) -> pd.DataFrame:

@@ -34,3 +34,15 @@ def test_a_feature_reads_any_field_of_a_frame_given_to_run():
     bars = random_bars(500).assign(earnings_yield=lambda bars: 5 / bars["close"])
     config = CONFIG | {"features": {"preset": "none", "plugins": [value]}, "selection": False}
     assert qs.run(config, prices=bars).descriptions == {"value": "Earnings over price"}
+
+
+def test_a_system_says_what_it_cannot_do(tmp_path):
+    bars = random_bars(400)
+    system = qs.System({"features": {"names": ["rsi"]}, "selection": False})
+    with pytest.raises(qs.QuantselError, match="not fitted yet"):
+        system.save(tmp_path / "system")
+    system.fit(bars)
+    with pytest.raises(qs.QuantselError, match="inside the model's training period"):
+        system.weights(bars.iloc[:300])
+    with pytest.raises(qs.QuantselError, match="time zone"):
+        system.forecast(bars.tz_localize("UTC"))

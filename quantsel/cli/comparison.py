@@ -23,7 +23,8 @@ def read_runs(folders: Sequence[Path]) -> tuple[dict[str, dict[str, Any]], list[
         summary = read_summary(folder)
         name, kind = folder.name if distinct and folder.name else str(folder), summary["kind"]
         if kind not in ("run", "universe"):
-            left_out.append(f"{name} is left out: a {kind} has no backtest to compare")
+            what = "diagnosis" if kind == "diagnostics" else kind
+            left_out.append(f"{name} is left out: a {what} has no backtest to compare")
             continue
         if (parent := folder.absolute().parent) not in ledgers:
             ledgers[parent] = read_ledger(folder)

@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from quantsel.errors import DataError
 from quantsel.folder_format import FORMAT_VERSION, PRICES, SYMBOLS, WEIGHTS, read_summary
 from quantsel.output import CONFIG, SUMMARY, check_target, new_folder, write_csv, write_json
 from quantsel.pipeline.saved import Account, for_each_account
@@ -62,7 +63,7 @@ def refit(
                 new if symbol is None else new / SYMBOLS / tested["symbols"][symbol]["folder"],
             )
         if None not in accounts:
-            System(folder / CONFIG).write(new)
+            System(folder / CONFIG).with_settings(saved_prices=None).write(new)
             rows = {
                 s: {"folder": tested["symbols"][s]["folder"], "verdict": NO_HOLDOUT}
                 for s in accounts
@@ -76,7 +77,13 @@ def refit(
 
 
 def _refitted(account: Account) -> Account:
-    system, prices = System(account.system.config), account.prices
+    system = System(account.system.config).with_settings(saved_prices=None)
+    prices, benchmark = account.prices, account.label_benchmark
+    if benchmark is not None:
+        if benchmark.empty or benchmark.index[0] > account.system.fitted.train_start:
+            name = system.label["benchmark"]
+            raise DataError(f"its labels need the whole history of {name} in the newer prices")
+        system.label = system.label | {"benchmark": benchmark}
     data, now = system.prepare(prices), prices.times[-1]
     first, rolling = prices.times[0], system.config.walk_forward
     if rolling and not rolling.expanding:
@@ -86,17 +93,15 @@ def _refitted(account: Account) -> Account:
     # They warm the strategy up, and keep a rule's open trade.
     system.fitted = replace(fit, start=min(now, fit.train_end + pd.Timedelta(seconds=1)))
     forecasts, targets = system.forecast(prices), account.targets.copy()
-    today = pd.DataFrame({"forecast": forecasts, "weight": system.weights(prices, forecasts)}).loc[
-        now:
-    ]
-    targets.iloc[-len(today) :] = today
+    today = pd.DataFrame({"forecast": forecasts, "weight": system.weights(prices, forecasts)})
+    targets.loc[now:] = today.loc[now:].to_numpy()
     window = Window(**vars(fit) | {"start": now}, test_end=now)
     earlier = [one for one in account.summary["windows"] if pd.Timestamp(one["test_start"]) < now]
     summary = _marked(account.summary) | {
         "selected": window.features,
         "basis_note": fit.shortlist.note,
         "parameters": fit.search.parameters,
-        "windows": [*earlier, window.summary()],
+        "windows": [*earlier, window.summary() | {"refit": True}],
     }
     return replace(account, summary=summary, system=system, targets=targets)
 

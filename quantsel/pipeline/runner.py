@@ -11,12 +11,12 @@ import pandas as pd
 
 from quantsel.config import Config
 from quantsel.config.sections import Jobs
-from quantsel.errors import ConfigError, DataError
+from quantsel.errors import ConfigError, DataError, unknown
 from quantsel.jobs import Executor, executor
-from quantsel.ledger import Look, read_ledger, record
+from quantsel.ledger import Look, read_ledger
 from quantsel.output import check_target
-from quantsel.panel import Panel
-from quantsel.pipeline.folder import save_run
+from quantsel.panel import LONE_SYMBOL, Panel
+from quantsel.pipeline.folder import counted, save_run
 from quantsel.pipeline.sources import read_for_run
 from quantsel.pipeline.windows import periods_of, run_study
 from quantsel.progress import step
@@ -75,10 +75,7 @@ def run(
         _compile_for_workers(config)
         result = _run_accounts(prices, system.with_settings(saved_prices=None), ledger, jobs)
         result = replace(result, failures=failures | result.failures)
-        if out is not None:
-            return save_run(result, out, overwrite)
-    record([study.look for study in result.studies.values()], None)
-    return result
+        return counted(result, None) if out is None else save_run(result, out, overwrite)
 
 
 def _run_accounts(
@@ -87,6 +84,15 @@ def _run_accounts(
     notes, config, panel = list(prices.attrs.get("notes", ())), system.config, Panel.of(prices)
     system.settle(symbols=1 if config.universe else len(panel.symbols))
     notes += system.candidates.notes(panel)
+    if isinstance(named := system.benchmark, str):  # or else it is refused only after the fits
+        choices = [
+            "cash",
+            "buy_and_hold",
+            "buy-and-hold",
+            *panel.symbols.drop(LONE_SYMBOL, "ignore"),
+        ]
+        if named not in choices:
+            raise ConfigError(unknown("benchmark", named, [*choices, "the path of a price file"]))
     # Where a job runs is no part of what it computes, so a killed run may resume elsewhere.
     anywhere = system.with_settings(jobs=Jobs())
     if not config.universe:
@@ -108,6 +114,9 @@ def _run_accounts(
     if config.selection and config.selection.method != "holdout":
         notes.insert(0, "Only selection.method holdout holds its error rate on market data.")
     notes += [f"{name}: {note}" for name, study in studies.items() for note in study.notes]
+    if config.sealed:
+        seen = {name: study.prices for name, study in studies.items()}
+        prices = pd.concat(seen, names=["symbol"]).swaplevel().sort_index()
     return RunResult(system, prices, studies, lost, tuple(notes))
 
 

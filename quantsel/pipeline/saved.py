@@ -1,7 +1,7 @@
 """Bring a saved run up to date: each of its accounts, with newer prices joined to its own."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -11,7 +11,7 @@ from quantsel.config import load_config
 from quantsel.errors import DataError
 from quantsel.folder_format import PRICES, SYMBOLS, WEIGHTS, read_summary, reading
 from quantsel.output import CONFIG
-from quantsel.panel import Panel, row_name
+from quantsel.panel import Panel, row_name, times_of
 from quantsel.pipeline.sources import read_newer
 from quantsel.pipeline.splicing import extended
 from quantsel.progress import step
@@ -36,6 +36,8 @@ class Account:
         The forecast and the target weight on each bar since the first test period began.
     notes
         Where the newer prices or the weights part from the run's.
+    label_benchmark
+        In a universe, the newer bars of the symbol that its labels are measured against.
     """
 
     summary: dict[str, Any]
@@ -43,6 +45,7 @@ class Account:
     prices: Panel
     targets: pd.DataFrame
     notes: list[str]
+    label_benchmark: pd.DataFrame | None = None
 
     @classmethod
     def of(cls, folder: Path, newer: pd.DataFrame) -> "Account":
@@ -51,16 +54,19 @@ class Account:
             history = pd.read_parquet(file)
         first, latest = (pd.Timestamp(summary["windows"][at]["test_start"]) for at in (0, -1))
         with reading(folder / WEIGHTS) as file:
-            rows = history.loc[first:].index
-            traded = pd.read_csv(file, usecols=["forecast", "weight"])
+            traded, last = pd.read_csv(file), pd.Timestamp(summary["windows"][-1]["test_end"])
+            # A time at which no symbol was a member may lie outside every test period.
+            times = {*pd.to_datetime(traded.iloc[:, 0], format="ISO8601"), first, last}
+            rows = history.index[times_of(history.index).isin(times)]
             if len(traded) != len(rows) or not file.read_bytes().endswith(b"\n"):
-                raise ValueError(f"it should have {len(rows)} whole rows")
-            traded = traded.astype(float).set_axis(rows)
+                raise ValueError(f"it should have whole rows up to {row_name(last)}")
+            traded = traded[["forecast", "weight"]].astype(float).set_axis(rows)
         bars, notes = extended(history, newer)
         prices = Panel.of(bars)
-        if prices.times[-1] < latest:
+        if prices.times[-1] < max(latest, first + pd.Timedelta(microseconds=1)):
             raise DataError(
-                f"the prices end before {row_name(latest)}, so inside the model's training period"
+                f"the prices end on {row_name(prices.times[-1])}, inside the model's training "
+                f"period or before its first trade; it was tested from {row_name(latest)}"
             )
         X = system.inputs(prices)
         today = X.loc[prices.times[-1] :]
@@ -82,10 +88,12 @@ class Account:
 
     def backtest(self) -> Performance:
         """The run's backtest, carried on. Holding times and stops reach back over all windows."""
-        terms = {
-            pd.Timestamp(window["test_start"]): self.system.terms_for(window["parameters"])
-            for window in self.summary["windows"]
-        }
+        terms, times = {}, self.prices.times
+        for window in self.summary["windows"]:
+            start = pd.Timestamp(window["test_start"])
+            if window.get("refit"):  # made at that bar's close, too late to set stops within it
+                start = next(iter(times[times > start]), start + pd.Timedelta(days=1))
+            terms[start] = self.system.terms_for(window["parameters"])
         return evaluate(self.prices, self.targets["weight"], terms)
 
 
@@ -105,8 +113,10 @@ def for_each_account(
     data, symbols = config.data, summary.get("symbols")
     if prices is None and data is None:
         raise DataError(f"{folder} was run on prices from Python; give the newer prices")
+    benchmark = config.label.benchmark
+    beside = [benchmark] if isinstance(benchmark, str) and not Path(benchmark).is_absolute() else []
     if symbols and data and prices is None:  # A file that the run could not read would fail again.
-        data = data.model_copy(update={"symbols": list(symbols)})
+        data = data.model_copy(update={"symbols": [*symbols, *beside]})
     newer = read_newer(data, prices)
     if not symbols:
         account = Account.of(folder, newer)
@@ -124,6 +134,8 @@ def for_each_account(
                 if symbol not in bars:
                     raise DataError("the newer prices lack it")
                 account = Account.of(folder / SYMBOLS / row["folder"], bars[symbol])
+                if beside:
+                    account = replace(account, label_benchmark=bars.get(beside[0], newer[:0]))
                 done[symbol] = work(account)
                 notes += [f"{symbol}: {note}" for note in account.notes]
             except DataError as error:

@@ -103,7 +103,7 @@ def _spliced(old: pd.DataFrame, new: pd.DataFrame, symbol: Hashable) -> pd.DataF
     if (then - now).abs().median() > SAME_RETURNS * then.abs().mean():
         raise DataError(f"{what} move differently from the run's on the dates that they share")
     # A split or dividend since the run has rescaled the whole adjusted history.
-    for column in old.columns.intersection([*PRICE_COLUMNS, "volume"]):
+    for column in old.columns.intersection([*PRICE_COLUMNS, "vwap", "volume"]):
         like = "volume" if column == "volume" else "close"
         before, after = old.at[shared[0], like], new.at[shared[0], like]
         earlier[column] *= after / before if before > 0 and after > 0 else 1.0

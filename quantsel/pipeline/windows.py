@@ -16,7 +16,7 @@ from quantsel.errors import DataError
 from quantsel.jobs import Executor
 from quantsel.labels import Labels
 from quantsel.ledger import Look
-from quantsel.optimization import judge
+from quantsel.optimization import Verdict, judge
 from quantsel.optimization.scoring import Map
 from quantsel.panel import Panel, row_name, times_of
 from quantsel.pipeline.holdout_factors import holdout_diagnostics
@@ -91,20 +91,19 @@ def run_study(
     settings = config.resolved()
     look = Look.at(panel, weights, [settings["backtest"], settings["benchmark"], chosen], name)
     unfiltered = [one.unfiltered for one in tested if one.unfiltered is not None]
+    judged_at = partial(
+        _judged,
+        sealed=config.sealed,
+        prices=panel,
+        weights=weights,
+        searches=[window.search for window in windows] if system.searches else [],
+        terms=terms,
+        benchmark=system.benchmark,
+        unfiltered=pd.concat(unfiltered) if unfiltered else None,
+        jumps=doubtful_jumps(prices),
+    )
     with step("Judging the unseen data"):
-        judgement = judge(
-            panel,
-            weights,
-            [window.search for window in windows] if system.searches else [],
-            terms,
-            benchmark=system.benchmark,
-            unfiltered=pd.concat(unfiltered) if unfiltered else None,
-            looks=look.place(ledger, panel),
-            jumps=doubtful_jumps(prices),
-        )
-    if config.sealed:
-        sealed = " This comes from inside the training period; the holdout is still sealed."
-        judgement = replace(judgement, reason=judgement.reason + sealed)
+        judgement = judged_at(look.place(ledger, panel))
     unscreened = [one.unscreened for one in tested if one.unscreened]
     forecasts, diagnostics = pd.concat([one.forecasts for one in tested]), None
     if not system.rule:  # whose forecasts are of its own trades, not of the symbols' returns
@@ -120,10 +119,17 @@ def run_study(
         diagnostics=diagnostics,
         judgement=judgement,
         look=look,
+        judged_at=judged_at,
         in_sample=_in_sample(windows[0], panel, system),
         all_features=evaluate(panel, *_joined(unscreened, system)) if unscreened else None,
         notes=tuple(_search_notes(windows)),
     )
+
+
+def _judged(looks: int, sealed: bool, **evidence: Any) -> Verdict:
+    judgement = judge(**evidence, looks=looks)
+    caveat = " This comes from inside the training period; the holdout is still sealed."
+    return replace(judgement, reason=judgement.reason + caveat * sealed)
 
 
 def _test_windows(

@@ -54,16 +54,22 @@ class Fit:
         write_json(chosen, folder / SYSTEM)
 
     @staticmethod
-    def read(folder: Path, defaults: dict[str, Any]) -> "Fit":
-        """Read what `write` wrote. `defaults` are the strategy's."""
+    def read(folder: Path, known: dict[str, list[Any]]) -> "Fit":
+        """Read what `write` wrote. `known` has each parameter's searched values and default."""
         chosen = read_system(folder)
         with reading(folder / SYSTEM):
-            # JSON turns a tuple into a list, so a default that went unchanged is taken as it was.
-            as_saved = plain_data(defaults).items()
-            changed = dict(item for item in chosen["parameters"].items() if item not in as_saved)
+            parameters = {name: values[-1] for name, values in known.items()} | {
+                name: _original(value, known.get(name, []))
+                for name, value in chosen["parameters"].items()
+            }
             first, last, start = (pd.Timestamp(chosen[key]) for key in _TIMES)
             shortlist = Shortlist(chosen["features"], chosen["basis"])
         forecaster = None if shortlist.basis == "no model" else Forecaster.load(folder / MODEL)
-        return Fit(
-            first, last, start, shortlist, forecaster, SearchResult.skipped(defaults | changed)
-        )
+        return Fit(first, last, start, shortlist, forecaster, SearchResult.skipped(parameters))
+
+
+def _original(saved: Any, values: list[Any]) -> Any:
+    """JSON turns a tuple into a list, infinity into null and a function into its name."""
+    if isinstance(saved, int | float):
+        return saved
+    return next((value for value in values if plain_data(value) == saved), saved)

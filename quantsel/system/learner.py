@@ -14,6 +14,7 @@ from quantsel.optimization import section
 from quantsel.panel import Panel, row_name
 from quantsel.system.recipe import Recipe
 from quantsel.trading import Forecaster, rule_trades
+from quantsel.trading.allocators import TradeAllocator
 from quantsel.training import MIN_ROWS, Shortlist, Training
 
 SIDE = "trade_side"  # a feature of its own, since a filter may favour longs and shorts differently
@@ -53,12 +54,21 @@ def varied(recipe: Recipe, data: Dataset, parameters: Mapping[str, Any]) -> Data
     bars = times.get_indexer(closed["end_time"]) - times.get_indexer(
         closed.index.get_level_values(0)
     )
-    trades = trades.reindex(rows)
+    one_sided, trades = trades["side"].nunique() < 2, trades.reindex(rows)
     usual = int(np.median(bars)) if len(bars) else 1
     labels = Labels(trades["return"], trades["end_time"], label_kind("return"), max(usual, 1))
-    X = data.X.assign(**{SIDE: trades["side"].astype(np.float32)})
-    words = {SIDE: "The side of the rule's trade: 1 for long, -1 for short"}
+    if one_sided:
+        return replace(data, labels=labels)
+    X = data.X.assign(**{SIDE: entry_sides(recipe, data.prices, parameters)})
+    words = {SIDE: "The side of the rule's latest entry: 1 for long, -1 for short"}
     return Dataset(data.prices, X, labels, data.descriptions | words)
+
+
+def entry_sides(recipe: Recipe, prices: Panel, parameters: Mapping[str, Any]) -> pd.Series:
+    """The side of the rule's latest entry signal, which is known before any trade is filled."""
+    assert recipe.rule
+    signals = TradeAllocator(recipe.rule, prices, prices, recipe.terms).signals(parameters)
+    return prices.long(prices.table(signals).replace(0.0, np.nan).ffill().to_numpy(np.float32))
 
 
 class Learner:

@@ -19,6 +19,7 @@ from quantsel.labels import KINDS, label_kind
 from quantsel.optimization import section
 from quantsel.optimization.space import Space
 from quantsel.output import CONFIG, write_yaml
+from quantsel.panel import times_of
 from quantsel.plugins import load_plugin, plugin_file, plugin_sources
 from quantsel.selection import BorutaShap
 from quantsel.trading import Rule, Strategy, Terms, load_strategy
@@ -47,7 +48,7 @@ class Recipe:
         label = self.config.label.options("uniqueness")
         if not callable(label["kind"]) and label["kind"] not in KINDS:
             label["kind"] = load_plugin(label["kind"], "label", builtins=KINDS)
-        return label | {"benchmark": _prices_if_file(label["benchmark"])}
+        return label | {"benchmark": _loaded(label["benchmark"])}
 
     @cached_property
     def strategy(self) -> Strategy:
@@ -62,7 +63,7 @@ class Recipe:
     @cached_property
     def benchmark(self) -> Any:
         """What the verdict compares with, if the config names it."""
-        return _prices_if_file(self.config.benchmark)
+        return _loaded(self.config.benchmark)
 
     @cached_property
     def code(self) -> dict[str, dict[str, bytes]]:
@@ -168,10 +169,14 @@ class Recipe:
 
         for name, key in PLUGIN_KEYS.values():
             settings[name][key] = map_paths(moved, settings[name][key])
-        for key, rates in self.config.backtest:  # YAML cannot hold a table that came from Python.
-            if isinstance(rates, pd.Series | pd.DataFrame):
+        for key, given in self.config.backtest:
+            # YAML cannot hold a table from Python, and an earlier folder's copy may not last.
+            copied = isinstance(given, str) and Path(given).match(f"rates/{key}.parquet")
+            if isinstance(given, pd.Series) and times_of(given.index).dtype.kind != "M":
+                settings["backtest"][key] = given.astype(float).rename(str).to_dict()  # by symbol
+            elif copied or isinstance(given, pd.Series | pd.DataFrame):
                 settings["backtest"][key] = f"rates/{key}.parquet"
-                table = pd.DataFrame(rates).rename(columns=str)
+                table = pd.DataFrame(getattr(self.terms, key)).rename(columns=str)
                 table.to_parquet(_new_path(folder, settings["backtest"][key]))
         write_yaml(settings, folder / CONFIG)
 
@@ -204,9 +209,10 @@ class Recipe:
             config.model.with_params(section({a.name: a.values[0] for a in axes}, "model"))
 
 
-def _prices_if_file(given: Any) -> Any:
-    """A config's paths are absolute, which tells a file from a symbol's name."""
-    return load_prices(given) if isinstance(given, str) and Path(given).is_absolute() else given
+def _loaded(benchmark: Any) -> Any:
+    """Its prices, unless it is a name. A config's paths are absolute, which tells the two apart."""
+    named = isinstance(benchmark, str) and not Path(benchmark).is_absolute()
+    return benchmark if named or benchmark is None else load_prices(benchmark)
 
 
 def _new_path(folder: Path, name: str) -> Path:

@@ -15,13 +15,14 @@ from quantsel.errors import DataError
 from quantsel.folder_format import read_system
 from quantsel.optimization import SearchResult, optimize
 from quantsel.optimization.scoring import Map
+from quantsel.optimization.space import Space
 from quantsel.output import CONFIG, new_folder
-from quantsel.panel import Panel, times_of
+from quantsel.panel import Panel, row_name, times_of
 from quantsel.progress import step
 from quantsel.system.fit import Fit
-from quantsel.system.learner import SIDE, Learner, dataset
+from quantsel.system.learner import SIDE, Learner, dataset, entry_sides
 from quantsel.system.recipe import Recipe
-from quantsel.trading import rule_trades, target_weights, unfiltered_weights
+from quantsel.trading import target_weights, unfiltered_weights
 from quantsel.training import Shortlist
 
 
@@ -93,15 +94,15 @@ class System(Recipe):
 
     def inputs(self, prices: pd.DataFrame | Panel) -> pd.DataFrame:
         """The model's features, on the members' bars from the System's start."""
-        panel, fit = Panel.of(prices), self.fitted
+        panel, fit = self._reaching_start(prices), self.fitted
         rows = (panel.member & (panel.times >= fit.start)[:, None])[panel.cells]
         if fit.forecaster is None:
             return pd.DataFrame(index=panel.index[rows])
         names = [name for name in fit.forecaster.features if name != SIDE]
         candidates = self.varied(fit.search.parameters).candidates
         X = candidates.build(panel, rows, only=names, dtype=np.float32)[0]
-        if self.rule and SIDE in fit.forecaster.features:
-            X[SIDE] = rule_trades(self.rule, panel, fit.search.parameters, self.terms)["side"]
+        if SIDE in fit.forecaster.features:
+            X[SIDE] = entry_sides(self, panel, fit.search.parameters)
         return X
 
     def forecast(self, prices: pd.DataFrame | Panel, X: pd.DataFrame | None = None) -> pd.Series:
@@ -109,7 +110,7 @@ class System(Recipe):
 
         `X` saves computing the `inputs` again, if they are at hand.
         """
-        panel, model = Panel.of(prices), self.fitted.forecaster
+        panel, model = self._reaching_start(prices), self.fitted.forecaster
         rows = panel.between(self.fitted.start).index
         if model is None:
             return pd.Series(np.nan, rows, name="forecast")
@@ -128,7 +129,7 @@ class System(Recipe):
 
     def unfiltered_weights(self, prices: pd.DataFrame | Panel) -> pd.Series:
         """For a rule, the weights on those bars if it took every trade."""
-        panel, fit = Panel.of(prices), self.fitted
+        panel, fit = self._reaching_start(prices), self.fitted
         if self.rule is None:
             raise DataError(
                 f"strategy {self.strategy.name!r} is no rule, so has no trades to filter"
@@ -136,10 +137,22 @@ class System(Recipe):
         rows = panel.between(fit.start).index
         return unfiltered_weights(self.rule, rows, panel, fit.search.parameters, self.terms)
 
+    def _reaching_start(self, prices: pd.DataFrame | Panel) -> Panel:
+        panel, start = Panel.of(prices), self.fitted.start
+        if (panel.times.tz is None) != (start.tz is None):
+            raise DataError("these prices and the System's own must both have a time zone, or none")
+        if panel.times[-1] < start:
+            raise DataError(
+                f"the prices end before {row_name(start)}, so inside the model's training period"
+            )
+        return panel
+
     def save(self, folder: str | Path, overwrite: bool = False) -> None:
         """Write a folder that `System.load` reads. Nothing in it is a pickle."""
+        fit = self.fitted
         with new_folder(folder, overwrite) as new:
-            self.write(new)
+            super().write(new)
+            fit.write(new)
 
     def write(self, folder: Path) -> None:
         """Write the settings and the fit, if there is one, into an existing folder."""
@@ -158,5 +171,8 @@ class System(Recipe):
                 f"{folder} used a function or table from Python, which a run folder cannot hold; "
                 "put the code in a file, name that in the config, and run again"
             )
-        system.fitted = Fit.read(folder, system.strategy.defaults)
+        known = {name: [value] for name, value in system.strategy.defaults.items()}
+        for axis in Space(system.config.optimize, system.strategy).axes:
+            known[axis.name] = [*axis.values, *known.get(axis.name, ())]
+        system.fitted = Fit.read(folder, known)
         return system

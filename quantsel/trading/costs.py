@@ -148,6 +148,8 @@ def _by_time(market: Market, name: str, given: Any) -> pd.DataFrame:
     if not isinstance(table.index, pd.DatetimeIndex):
         raise DataError(f"{name} must be one column by time, by symbol or by (time, symbol)")
     if table.ndim == 2 and (table.shape[1] > 1 or list(history.symbols) != [LONE_SYMBOL]):
+        if history.symbols.inferred_type == "string":  # YAML reads the ticker 600519 as a number
+            table = table.rename(columns=str)
         if not table.columns.isin(history.symbols).any():
             raise DataError(f"{name} is given for {list(table.columns[:3])}, which are not symbols")
         table = table.reindex(columns=history.symbols)

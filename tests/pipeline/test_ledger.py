@@ -6,7 +6,8 @@ from typer.testing import CliRunner
 import quantsel as qs
 from quantsel.cli.app import app
 from quantsel.errors import DataError
-from quantsel.ledger import LEDGER
+from quantsel.folder_format import read_summary
+from quantsel.ledger import LEDGER, UNSAVED, read_ledger
 from tests.markets import ragged_panel, random_bars, replace_after
 
 
@@ -69,3 +70,39 @@ def test_a_sealed_run_neither_reads_nor_spends_the_holdout(bars, windows, tmp_pa
     with pytest.raises(DataError, match="left its holdout sealed"):
         qs.signal(sealed.folder, bars)
     assert qs.run(tried(0.06), tmp_path / "opened", prices=bars).judgement.looks == 1
+
+
+def test_tries_that_were_not_saved_count_against_the_one_that_is(bars, tmp_path):
+    for target in (0.05, 0.06):
+        qs.run(tried(target), prices=bars)
+    qs.run(tried(0.05), prices=random_bars(1000, seed=9))
+    assert qs.run(tried(0.07), tmp_path / "best", prices=bars).judgement.looks == 3
+    UNSAVED.clear()  # as in a new process
+    assert qs.run(tried(0.07), tmp_path / "again", prices=bars).judgement.looks == 3
+    assert len(read_ledger(tmp_path / "again")) == 3
+
+
+def test_a_look_that_was_saved_while_a_run_was_under_way_counts(bars, tmp_path):
+    result = qs.run(tried(0.05), prices=bars)
+    UNSAVED.clear()
+    qs.run(tried(0.06), tmp_path / "quicker", prices=bars)
+    assert "1 earlier look" in qs.save_run(result, tmp_path / "slower").headline
+    assert read_summary(tmp_path / "slower")["statistics"]["looks"] == 2
+
+
+def test_compare_counts_the_looks_that_verdicts_do_over_periods_of_any_length(tmp_path):
+    bars, cuts = random_bars(3000), [0.9, 0.2, 0.63]
+    for at, share in enumerate(cuts):
+        config = tried(0.05, split={"train_size": share})
+        assert qs.run(config, tmp_path / str(at), prices=bars).judgement.looks == at + 1
+    (tmp_path / "factors").mkdir()
+    (tmp_path / "factors/summary.json").write_text('{"format_version": 2, "kind": "diagnostics"}')
+    shown = CliRunner().invoke(app, ["compare", *map(str, tmp_path.glob("[0-9f]*"))]).stdout
+    assert all(f"{place} of 3" in shown for place in (1, 2, 3))
+    assert "factors is left out" in shown
+
+
+def test_a_sealed_universe_keeps_no_bar_of_its_holdouts():
+    panel = ragged_panel(600, 2, ragged=False)
+    result = qs.run(tried(0.05, sealed=True, universe=True), prices=panel)
+    assert result.prices.index.equals(panel.index[:960])

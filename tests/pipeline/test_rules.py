@@ -80,6 +80,11 @@ def test_a_filter_tells_longs_from_shorts(config, market, tmp_path):
     assert {"trade_side", "feel"} <= set(result.selected)
     assert set(result.trades["direction"]) == {"long", "short"}
     assert_series_equal(qs.signal(result.folder, market).history["weight"], result.weights)
+    # On the day of an entry its trade is not filled yet, and its side must be known all the same.
+    entries = rule_trades(result.system.rule, market, result.parameters).iloc[-6:]
+    for day, side in entries["side"].items():
+        assert result.system.inputs(market.loc[:day])["trade_side"].iloc[-1] == side
+        assert qs.signal(result.folder, market.loc[:day]).notes == ()
 
 
 def test_with_no_model_the_rule_alone_is_searched_and_judged(config, tmp_path):
@@ -146,3 +151,8 @@ def test_the_benchmark_can_be_named(tmp_path):
     assert (symbol.benchmark_name, cash.benchmark_name) == ("S2", "cash")
     np.testing.assert_allclose(symbol.benchmark.returns, file.benchmark.returns)
     assert not cash.benchmark.returns.any()
+    table = panel.xs("S2", level=1).rename(columns=str.title)
+    given = qs.run(config | {"benchmark": table}, prices=panel).judgement
+    np.testing.assert_allclose(given.benchmark.returns, file.benchmark.returns)
+    with pytest.raises(ConfigError, match="unknown benchmark 'S22'"):  # too short to fit on
+        qs.run(config | {"benchmark": "S22"}, prices=panel.iloc[:30])

@@ -212,3 +212,74 @@ def test_rates_given_as_a_series_are_saved_with_the_run(config, bars, tmp_path):
     assert result.judgement.holdout.metrics["financing"] != 0
     held = qs.signal(result.folder, bars).history["held"]
     np.testing.assert_allclose(held, result.judgement.holdout.holdings.iloc[:, 0])
+
+
+def test_a_refit_keeps_its_own_copy_of_rates_and_reads_the_source_again(config, panel, tmp_path):
+    panel.rename(index=lambda name: f"60{name[1]}", level=1).to_csv(tmp_path / "prices.csv")
+    costs = {
+        "cash_rate": pd.Series(0.02, panel.index.unique(0)),
+        "borrow_fee": pd.Series({600: 0.01, 601: 0.2, 602: 0.0}),
+    }
+    settings = config | {"backtest": costs, "data": {"path": tmp_path / "prices.csv"}}
+    result = qs.run(settings, tmp_path / "run")
+    held = result.judgement.holdout.holdings.iloc[-1]
+    qs.refit(result.folder, result.folder, overwrite=True)
+    np.testing.assert_allclose(qs.signal(result.folder).current["held"], held)
+    assert qs.System.load(result.folder).config.saved_prices is None
+
+
+def test_a_refits_new_stops_do_not_reach_back_into_the_last_bar(config, bars, tmp_path):
+    searched = {"backtest": {}, "optimize": {"grid": {"backtest.stop_loss": [0.5]}}}
+    folder = qs.run(config | searched, tmp_path / "run", prices=bars.iloc[:900]).folder
+    file = folder / "config.yaml"
+    file.write_text(file.read_text().replace("- 0.5\n", "- 1.0e-06\n"))
+    last = bars.iloc[899:901].assign(high=bars["high"] * 1.1, low=bars["low"] * 0.9)
+    before, after = qs.signal(folder, last), qs.refit(folder, tmp_path / "refit", last)
+    assert qs.System.load(tmp_path / "refit").fitted.search.parameters["backtest.stop_loss"] == 1e-6
+    assert after.current["held"].item() == before.current["held"].item() != 0
+
+
+def test_a_universe_refits_labels_that_are_measured_against_one_of_its_symbols(
+    config, panel, tmp_path
+):
+    panel.to_csv(tmp_path / "prices.csv")
+    label = {"kind": "excess_return", "benchmark": "S0"}
+    settings = {"universe": True, "label": label, "data": {"path": tmp_path / "prices.csv"}}
+    folder = qs.run(config | settings, tmp_path / "run").folder
+    assert list(qs.refit(folder, tmp_path / "refit").positions.index) == ["S1", "S2"]
+    with pytest.raises(DataError, match="whole history of S0"):
+        qs.refit(folder, tmp_path / "other", panel.iloc[-30:])
+
+
+def test_a_run_whose_members_all_left_before_its_last_bar_holds_nothing(config, panel, tmp_path):
+    prices = panel.assign(member=np.arange(len(panel)) < 1350)
+    today = qs.signal(qs.run(config, tmp_path / "run", prices=prices).folder, prices)
+    assert not today.positions["position"].any()
+
+
+def test_a_config_that_is_cut_between_two_settings_is_named(saved, bars, tmp_path):
+    file = shutil.copytree(saved, tmp_path / "run") / "config.yaml"
+    file.write_text(file.read_text().partition("backtest:")[0])
+    with pytest.raises(DataError, match=r"config\.yaml is damaged"):
+        qs.signal(file.parent, bars)
+
+
+def test_a_split_since_the_run_rescales_its_vwap_too(config, bars, tmp_path):
+    prices = bars.assign(vwap=(bars["high"] + bars["low"]) / 2)
+    features = {"features": {"names": ["rsi"], "formulas": {"above": "close / vwap"}}}
+    folder = qs.run(config | features, tmp_path / "run", prices=prices.iloc[:900]).folder
+    split = qs.signal(folder, prices.iloc[890:] / 2).history["forecast"]
+    np.testing.assert_allclose(split, qs.signal(folder, prices).history["forecast"])
+
+
+def test_searched_parameters_come_back_with_their_types(config, bars, tmp_path):
+    (tmp_path / "capped.py").write_text(
+        "import numpy as np, quantsel as qs\n"
+        "@qs.strategy(grid={'cap': [np.inf], 'lags': [(1, 3)], 'shape': [np.sign]})\n"
+        "def capped(forecasts, prices, *, cap=1.0, lags=(1, 2), shape=np.tanh):\n"
+        "    return shape(prices['close'].diff(sum(lags + (1,)))).clip(upper=cap + 0)\n"
+    )
+    strategy = {"strategy": {"name": str(tmp_path / "capped.py")}}
+    result = qs.run(config | strategy, tmp_path / "run", prices=bars)
+    assert qs.System.load(result.folder).fitted.search.parameters == result.parameters
+    assert qs.signal(result.folder, bars).notes == ()
