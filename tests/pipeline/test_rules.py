@@ -51,7 +51,7 @@ def test_a_filter_is_learnt_from_trades_and_judged_against_the_unfiltered_rule(r
     assert result.selection.loc["feel", "status"] == "confirmed"
     assert result.judgement.benchmark_name == "the unfiltered rule"
     assert result.judgement.difference_interval[0] > 0
-    assert len(result.windows[0].search.candidates) == 3 * 2 * 5
+    assert len(result.windows[0].search.candidates) == 3 * 2 * 6
     assert result.parameters["fall"] < 0.5  # which leaves no trade to learn from
     every = rule_trades(result.system.rule, market, result.parameters)
     every = every.loc[result.windows[0].test_start : market.index[-2]]
