@@ -84,20 +84,24 @@ def lay_out(panel: Panel, values: pd.Series | pd.DataFrame, what: str) -> np.nda
         raise DataError(f"{what} are given twice for {row_name(repeated)}")
     table, index = pd.DataFrame(values), values.index
 
-    def places(kind: str, given: pd.Index, known: pd.Index) -> np.ndarray:
-        if (strangers := (found := known.get_indexer(given)) < 0).any():
-            name = row_name(given[strangers][0])
+    def places(kind: str, given: pd.Index, known: pd.Index, level: int = 0) -> np.ndarray:
+        if given.nlevels == 1:
+            found = known.get_indexer(given)
+        else:  # each distinct value is looked up once; a missing one has the code -1
+            found = np.append(known.get_indexer(given.levels[level]), -1)[given.codes[level]]
+        if (found < 0).any():
+            name = row_name(given.get_level_values(level)[found < 0][0])
             raise DataError(f"{what} name the {kind} {name}, which the prices lack")
         return found
 
-    rows = places("time", times_of(index), panel.times)[:, None]
+    rows = places("time", index, panel.times)[:, None]
     unnamed = values.ndim == 1 or LONE_SYMBOL in {*table, *panel.symbols}
     if index.nlevels == 2 and table.shape[1] == 1:
-        columns = places("symbol", index.get_level_values(1), panel.symbols)[:, None]
+        columns = places("symbol", index, panel.symbols, 1)[:, None]
     elif unnamed and table.shape[1] == len(panel.symbols) == 1:
         columns = np.zeros(1, int)
     elif values.ndim == 2 and index.nlevels == 1:
-        columns = places("symbol", table.columns, panel.symbols)
+        columns = places("symbol", table.columns, panel.symbols, -1)
     else:
         raise DataError(f"{what} for several symbols need a column or an index level for each")
     array = np.full(panel.shape, np.nan)

@@ -95,3 +95,20 @@ def test_a_verdict_on_midweek_alone_says_that_the_calendar_is_unknown(fx):
     weights = pd.Series(1.0, fx.loc["2020-02-04":"2020-02-06"].index)
     assert "no weekend" in judge(fx.loc[weights.index], weights).reason
     assert "no weekend" not in judge(fx, weights).reason
+
+
+def test_stocks_beside_crypto_keep_their_own_annual_volatility():
+    rng, parts = np.random.default_rng(0), {}
+    for symbol, freq in [("COIN", "D"), ("STOCK", "B")]:
+        times = pd.date_range("2018", "2021", freq=freq, name="time")
+        moves = rng.choice([-1, 1], len(times)) * rng.normal(0.01, 1e-4, len(times))
+        parts[symbol] = pd.DataFrame({"close": np.exp(moves.cumsum())}, times)
+    prices = pd.concat(parts, names=["symbol"]).swaplevel().sort_index()
+    config = {"features": {"names": ["return_1"]}, "label": {"kind": "volatility"}}
+    forecasts = qs.run(config | {"selection": False}, prices=prices).forecasts
+    expected = 0.01 * np.sqrt([365.25, 260.9])
+    assert forecasts.groupby(level=1).mean().to_numpy() == pytest.approx(expected, rel=0.03)
+    stock_alone = pd.DataFrame({"STOCK": 1.0}, parts["COIN"].index)
+    assert evaluate(prices, stock_alone).metrics["volatility"] == pytest.approx(
+        expected[1], rel=0.01
+    )

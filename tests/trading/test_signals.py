@@ -86,6 +86,12 @@ def test_a_panels_entries_take_equal_shares_and_leave_the_others_alone():
     np.testing.assert_allclose(sized.assets().iloc[-1], [1000, 510])
 
 
+def test_signals_may_label_their_columns_as_vectorbts_indicators_do():
+    prices = panel(A=bars(10, 10), B=bars(20, 20))
+    entries = pd.DataFrame({(14, "B"): True, (14, "A"): False}, prices.index.levels[0])
+    assert orders(prices, entries=entries) == [(1, "B", 20)]
+
+
 def test_a_missing_signal_is_false_and_other_numbers_are_refused():
     prices = bars(10, 11, 12)
     assert orders(prices, entries=[np.nan, 1, np.nan]) == [(2, "B", 12)]
