@@ -18,7 +18,7 @@ from typing import Any, Literal
 
 from quantsel.errors import PluginError, QuantselError, unknown
 
-Kind = Literal["feature", "label", "strategy"]
+PluginKind = Literal["feature", "label", "strategy"]
 _GROUPS = {
     "feature": "quantsel.features",
     "label": "quantsel.labels",
@@ -30,7 +30,7 @@ _loading = threading.RLock()
 
 def load_plugins(
     spec: str | Path,
-    kind: Kind,
+    kind: PluginKind,
     marked: Callable[[Any], bool] | None = None,
     *,
     builtins: Iterable[str] = (),
@@ -55,7 +55,7 @@ def load_plugins(
 
 def load_plugin(
     spec: str | Path,
-    kind: Kind,
+    kind: PluginKind,
     marked: Callable[[Any], bool] | None = None,
     *,
     builtins: Iterable[str] = (),
@@ -105,7 +105,7 @@ def _split(spec: str) -> tuple[str, str]:
     return (place, name) if colon and not spec.endswith(".py") else (spec, "")
 
 
-def _locate(spec: str, kind: Kind, builtins: Iterable[str]) -> tuple[str, str]:
+def _locate(spec: str, kind: PluginKind, builtins: Iterable[str]) -> tuple[str, str]:
     if ":" in spec or plugin_file(spec):
         return _split(spec)
     points = entry_points(group=_GROUPS[kind])
@@ -123,7 +123,7 @@ def _is_function_of(module: ModuleType, value: Any) -> bool:
     return inspect.isfunction(value) and value.__module__ == module.__name__
 
 
-def plugin_sources(spec: str | Path, kind: Kind) -> list[Path]:
+def plugin_sources(spec: str | Path, kind: PluginKind) -> list[Path]:
     """A plugin's file, and those that it imports from beside it. Any other name has none."""
     if (file := plugin_file(spec)) is None:
         return []
@@ -142,7 +142,7 @@ def plugin_sources(spec: str | Path, kind: Kind) -> list[Path]:
     return files
 
 
-def _load(place: str, kind: Kind) -> ModuleType:
+def _load(place: str, kind: PluginKind) -> ModuleType:
     if (file := plugin_file(place)) is None:
         with blame(f"{kind} module {place!r}"):
             return import_module(place)

@@ -23,6 +23,15 @@ def show_progress(enabled: bool = True) -> Iterator[None]:
     """Draw bars for the work done inside, on stderr or in a notebook cell.
 
     A pipe or a log gets no bars, only one line if Numba has to compile, to explain the silence.
+
+    Returns
+    -------
+    context manager
+
+    Examples
+    --------
+    >>> with show_progress(), step("Counting", total=1) as advance:
+    ...     advance()
     """
     if not enabled or _display.get() is not None:
         yield

@@ -40,6 +40,17 @@ def time_split(
         The labels' horizon. A label is taken to end `horizon + 1` of its symbol's bars later.
     end_time
         When each label becomes known. Given this, `horizon` is not used.
+
+    Returns
+    -------
+    Split
+        The `train` and `test` rows.
+
+    Examples
+    --------
+    >>> days = pd.bdate_range("2020-01-01", periods=100)
+    >>> [len(rows) for rows in time_split(days, train_size=0.8, horizon=5)]
+    [74, 20]
     """
     timeline = _Timeline(index, horizon, end_time)
     times = timeline.times
@@ -77,6 +88,17 @@ def purged_folds(
         The share of the period that comes before the first of them.
     horizon, end_time
         As for `time_split`.
+
+    Returns
+    -------
+    list of Split
+        Oldest first.
+
+    Examples
+    --------
+    >>> days = pd.bdate_range("2020-01-01", periods=100)
+    >>> [(len(train), len(test)) for train, test in purged_folds(days, folds=2, horizon=1)]
+    [(38, 30), (68, 30)]
     """
     if not isinstance(folds, Integral) or not 1 <= folds <= MAX_WINDOWS:
         raise ConfigError(f"folds must be a whole number from 1 to {MAX_WINDOWS}, not {folds!r}")
@@ -111,6 +133,17 @@ def walk_forward(
         Train from the first bar every time, with `train` as the first window's length.
     horizon, end_time
         As for `time_split`.
+
+    Returns
+    -------
+    list of Split
+        Oldest first.
+
+    Examples
+    --------
+    >>> days = pd.bdate_range("2020-01-01", periods=100)
+    >>> [(len(train), len(test)) for train, test in walk_forward(days, train=50, test=30)]
+    [(44, 30), (44, 20)]
     """
     timeline = _Timeline(index, horizon, end_time)
     times = timeline.times

@@ -35,7 +35,7 @@ def read_runs(folders: Sequence[Path]) -> tuple[dict[str, dict[str, Any]], list[
     return runs, left_out
 
 
-def side_by_side(runs: Mapping[str, dict[str, Any]]) -> pd.DataFrame:
+def comparison_table(runs: Mapping[str, dict[str, Any]]) -> pd.DataFrame:
     """A column for each run: its holdout, its choices, and the settings that differ."""
     findings = pd.concat({name: pd.Series(_findings(run)) for name, run in runs.items()}, axis=1)
     settings = pd.DataFrame({name: _flat(run["config"]) for name, run in runs.items()})

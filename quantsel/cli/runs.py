@@ -12,7 +12,7 @@ from quantsel.progress import step
 if TYPE_CHECKING:
     from quantsel.pipeline import Signal
 
-Prices = Annotated[
+NewerPrices = Annotated[
     Path | None,
     Option("--prices", "-p", help="Newer prices. By default the run's source is read again."),
 ]
@@ -59,13 +59,13 @@ def compare(
     if as_json:
         display.show_json(runs)
         return
-    display.show_table(comparison.side_by_side(runs), None)
+    display.show_table(comparison.comparison_table(runs), None)
     display.show_notes([*left_out, *comparison.cautions(runs)])
 
 
 def signal(
     folder: Annotated[Path, Argument(help="A run folder, or a refit's.")],
-    prices: Prices = None,
+    prices: NewerPrices = None,
     cash: Cash = None,
     holdings: Holdings = None,
     history: Annotated[
@@ -84,7 +84,7 @@ def signal(
 
 def refit(
     folder: Annotated[Path, Argument(help="A run folder, or an earlier refit's.")],
-    prices: Prices = None,
+    prices: NewerPrices = None,
     out: OutFolder = None,
     cash: Cash = None,
     holdings: Holdings = None,

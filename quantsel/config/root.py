@@ -22,14 +22,14 @@ from quantsel.config.sections import (
     WalkForward,
 )
 from quantsel.features import Outside
-from quantsel.labels import KINDS
+from quantsel.labels import KINDS, label_kind
 from quantsel.optimization import Search
 from quantsel.options import Options
-from quantsel.plugins import Kind, resolve_spec
+from quantsel.plugins import PluginKind, resolve_spec
 from quantsel.trading import Model, Terms
 from quantsel.trading.builtin import BUILTIN
 
-PLUGIN_KEYS: dict[Kind, tuple[str, str]] = {
+PLUGIN_KEYS: dict[PluginKind, tuple[str, str]] = {
     "feature": ("features", "plugins"),
     "label": ("label", "kind"),
     "strategy": ("strategy", "name"),
@@ -91,7 +91,7 @@ class Config(Options):
         across_symbols = {
             "strategy top_k": self.strategy.name == "top_k",
             "features.ranks": bool(self.features.ranks),
-            "excess_return without a benchmark": self.label.kind == "excess_return"
+            "excess_return without a benchmark": label_kind(self.label.kind).relative
             and self.label.benchmark is None,
         }
         for what, used in across_symbols.items():
@@ -99,7 +99,7 @@ class Config(Options):
                 raise ValueError(f"{what} compares symbols, but a universe runs each by itself")
         return self
 
-    def plugin_specs(self) -> Iterator[tuple[Kind, str]]:
+    def plugin_specs(self) -> Iterator[tuple[PluginKind, str]]:
         """Each name in the config that may stand for a user's code."""
         for kind, (section, key) in PLUGIN_KEYS.items():
             value = getattr(getattr(self, section), key)

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, Self
 import pandas as pd
 from pydantic import Field, field_validator, model_validator
 
-from quantsel.data.sample import Sample
+from quantsel.data.sample import SampleName
 from quantsel.data.sheet import DateOrder
 from quantsel.data.yahoo import Interval
 from quantsel.errors import ConfigError
@@ -27,7 +27,7 @@ _YAHOO_ONLY = ("interval", "cache_dir", "refresh", "mixed_currencies")
 class _Source(Options):
     path: str | Path | list[str | Path] | dict[str, str | Path] | None = None
     """A price file, or for several symbols a folder, a glob, a list, or a file for each name."""
-    sample: Sample | None = None
+    sample: SampleName | None = None
     """Daily index bars for 1999-2018 that need no network."""
     symbols: str | list[str] | None = None
     """Keep only these symbols."""
@@ -39,7 +39,7 @@ class _Source(Options):
     """Adjust for splits and dividends by any column that carries them, and repair clear splits."""
 
 
-class Reading(Options):
+class ReadingOptions(Options):
     """How a file's cells are read, whether it holds prices or another table."""
 
     date_order: DateOrder | None = None
@@ -58,7 +58,7 @@ class Reading(Options):
     """Zone in which to express epochs and stamps with an offset, in place of UTC."""
 
 
-class Data(Reading, _Source):
+class Data(ReadingOptions, _Source):
     """Where the prices come from: `path`, `sample`, or `symbols` alone to download from Yahoo."""
 
     fields: str | list[str] | None = None

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import Literal
 
-Kind = Literal["blank", "date", "number", "word"]
+CellKind = Literal["blank", "date", "number", "word"]
 
 _MISSING = (
     "", ".", "..", "-", "--", "\N{EN DASH}", "\N{EM DASH}", "NA", "N/A", "N.A.", "NaN", "-nan",
@@ -37,7 +37,7 @@ _NUMBER = re.compile(
 )
 
 
-def kind_of(cell: str) -> Kind:
+def kind_of(cell: str) -> CellKind:
     cell = cell.strip()
     if cell in MISSING:
         return "blank"

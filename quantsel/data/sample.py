@@ -8,11 +8,11 @@ import pandas as pd
 from quantsel.data.prices import load_prices
 from quantsel.errors import ConfigError, unknown
 
-Sample = Literal["nasdaq", "sp500", "indices"]
+SampleName = Literal["nasdaq", "sp500", "indices"]
 _SAMPLES = {"nasdaq": ["nasdaq"], "sp500": ["sp500"], "indices": ["nasdaq", "sp500"]}
 
 
-def sample_prices(name: Sample = "nasdaq") -> pd.DataFrame:
+def sample_prices(name: SampleName = "nasdaq") -> pd.DataFrame:
     """Daily index bars for 1999-2018, which come from the `arch` package.
 
     Parameters

@@ -27,7 +27,7 @@ from quantsel.features.formulas.templates import (
     read_templates,
     with_windows,
 )
-from quantsel.features.indicator import Choice, builtin_features
+from quantsel.features.indicator import FeatureChoice, builtin_features
 from quantsel.features.outside import Outside, load_outside, outside_features, outside_notes
 from quantsel.features.registry import RANK_OF, Preset, Windows, check_windows, choose
 from quantsel.features.timeframes import from_slower_bars, slower_options, slower_panel
@@ -205,7 +205,7 @@ class FeatureSet:
             columns=["first_bad_row", "cut", "reason"],
         )
 
-    def _chosen(self) -> tuple[list[Choice], list[Template]]:
+    def _chosen(self) -> tuple[list[FeatureChoice], list[Template]]:
         """The catalogue's entries and the formulas that the options ask for."""
         names, windows = listed(self.names), self.windows
         presets = ["none" if names else "default"] if self.preset is None else listed(self.preset)
@@ -265,7 +265,9 @@ def _allocate(columns: int, rows: int, dtype: np.dtype) -> np.ndarray:
     return np.empty((columns, rows), dtype)
 
 
-def _builtin_table(choices: list[Choice], scale_free: bool, prices: pd.DataFrame) -> pd.DataFrame:
+def _builtin_table(
+    choices: list[FeatureChoice], scale_free: bool, prices: pd.DataFrame
+) -> pd.DataFrame:
     panel = Panel.of(prices)
     features = builtin_features(choices, panel, scale_free)
     return pd.DataFrame({one.name: one.function(panel) for one in features}, panel.index)

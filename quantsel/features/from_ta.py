@@ -7,7 +7,7 @@ from operator import attrgetter
 import numpy as np
 import pandas as pd
 
-from quantsel.features.indicator import FREE, HLC, HLCV, LEVEL, Bars, C, Indicator
+from quantsel.features.indicator import FREE, HLC, HLCV, LEVEL, C, Indicator, SymbolBars
 
 _KELTNER = "Keltner's original channel over {w} bars"
 # name: (ta's function, inputs, default window, words)
@@ -147,7 +147,7 @@ def ta_indicators() -> Iterator[Indicator]:
         )
 
 
-def _compute(function: str, inputs: tuple[str, ...], bars: Bars, window: int) -> np.ndarray:
+def _compute(function: str, inputs: tuple[str, ...], bars: SymbolBars, window: int) -> np.ndarray:
     import ta
 
     series = [pd.Series(getattr(bars, name)) for name in inputs]

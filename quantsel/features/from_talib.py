@@ -13,8 +13,8 @@ from quantsel.features.indicator import (
     GROWTH,
     LEVEL,
     PRICE,
-    Bars,
     Indicator,
+    SymbolBars,
     Units,
     per_volume,
 )
@@ -148,7 +148,7 @@ def _outputs_of(function: str, units: Units) -> Iterator[Indicator]:
 
 
 def _compute(
-    function: str, inputs: tuple[str, ...], knob: str, position: int, bars: Bars, window: int
+    function: str, inputs: tuple[str, ...], knob: str, position: int, bars: SymbolBars, window: int
 ) -> np.ndarray:
     arrays = [getattr(bars, name) for name in inputs]
     if function in _DIRECTIONAL:

@@ -19,7 +19,7 @@ C, HL, HLC = ("close",), ("high", "low"), ("high", "low", "close")
 OHLC, HLCV = ("open", *HLC), (*HLC, "volume")
 
 
-class Bars:
+class SymbolBars:
     """One symbol's consecutive usable bars, as plain arrays."""
 
     open: np.ndarray
@@ -63,7 +63,7 @@ class Units:
     cumulative: bool = False
     compounds: bool = False
 
-    def remove(self, raw: np.ndarray, bars: Bars, window: int) -> np.ndarray:
+    def remove(self, raw: np.ndarray, bars: SymbolBars, window: int) -> np.ndarray:
         if self.compounds:
             return raw / lag(raw, window) - 1
         if self.cumulative:  # A running total's level says only when the data happens to start.
@@ -96,13 +96,13 @@ class Indicator:
     family: str
     needs: tuple[str, ...]
     description: str
-    formula: Callable[[Bars, int], np.ndarray] | str
+    formula: Callable[[SymbolBars, int], np.ndarray] | str
     window: int = 0
     units: Units = FREE
     source: str = "quantsel"
     group: str = ""
 
-    def compute(self, bars: Bars, window: int, scale_free: bool) -> np.ndarray:
+    def compute(self, bars: SymbolBars, window: int, scale_free: bool) -> np.ndarray:
         assert callable(self.formula)
         try:
             raw = self.formula(bars, window)
@@ -123,7 +123,7 @@ class Indicator:
         return words.format(w=window).replace(" 1 bars", " 1 bar")
 
 
-class Choice(NamedTuple):
+class FeatureChoice(NamedTuple):
     """An indicator at one window. One that the user named must be computable."""
 
     indicator: Indicator
@@ -131,7 +131,7 @@ class Choice(NamedTuple):
     named: bool = False
 
 
-def builtin_features(choices: list[Choice], panel: Panel, scale_free: bool) -> list[Feature]:
+def builtin_features(choices: list[FeatureChoice], panel: Panel, scale_free: bool) -> list[Feature]:
     """The choices that the panel's fields support."""
     histories = cache(_histories)
     gappy = {name for name in (*OHLC, "volume") if name in panel and gaps(panel, name).any()}
@@ -159,12 +159,12 @@ def builtin_features(choices: list[Choice], panel: Panel, scale_free: bool) -> l
     return list(features.values())
 
 
-def _histories(panel: Panel, needs: frozenset[str]) -> tuple[list[Bars], np.ndarray | slice]:
+def _histories(panel: Panel, needs: frozenset[str]) -> tuple[list[SymbolBars], np.ndarray | slice]:
     """Each symbol's usable bars, and each row's place among them when laid end to end, or -1."""
     usable = usable_bars(panel, needs)
     fields = [name for name in (*OHLC, "volume") if name in panel]
     symbols = [
-        Bars(panel.times[kept], **{name: panel[name][kept, column] for name in fields})
+        SymbolBars(panel.times[kept], **{name: panel[name][kept, column] for name in fields})
         for column, kept in enumerate(usable.T)
         if kept.any()
     ]

@@ -12,9 +12,9 @@ from quantsel.features.indicator import (
     HLC,
     LEVEL,
     OHLC,
-    Bars,
     C,
     Indicator,
+    SymbolBars,
     lag,
     mean,
     rolling,
@@ -33,7 +33,7 @@ _CALENDAR = {
 }
 
 
-def _yang_zhang(bars: Bars, window: int) -> np.ndarray:
+def _yang_zhang(bars: SymbolBars, window: int) -> np.ndarray:
     overnight = rolling(np.log(bars.open / lag(bars.close)), window).var().to_numpy()
     session = rolling(np.log(bars.close / bars.open), window).var().to_numpy()
     prices = bars.open, bars.high, bars.low, bars.close
@@ -42,29 +42,29 @@ def _yang_zhang(bars: Bars, window: int) -> np.ndarray:
     return np.sqrt(overnight + weight * session + (1 - weight) * inside)
 
 
-def _ema_cross(bars: Bars, window: int) -> np.ndarray:
+def _ema_cross(bars: SymbolBars, window: int) -> np.ndarray:
     return call("PPO", bars.close, fastperiod=window, slowperiod=4 * window, matype=1) / 100
 
 
-def _vortex_diff(bars: Bars, window: int) -> np.ndarray:
+def _vortex_diff(bars: SymbolBars, window: int) -> np.ndarray:
     return np.subtract(*call("VORTEX", bars.high, bars.low, bars.close, timeperiod=window))
 
 
-def _cloud(line: int, bars: Bars, _: int) -> np.ndarray:
+def _cloud(line: int, bars: SymbolBars, _: int) -> np.ndarray:
     return lag(call("ICHIMOKU", bars.high, bars.low)[line], 26)
 
 
-def _psar(side: int, bars: Bars, _: int) -> np.ndarray:
+def _psar(side: int, bars: SymbolBars, _: int) -> np.ndarray:
     stop = call("SAREXT", bars.high, bars.low) * side  # Its sign is the side of the trend.
     return np.where(stop > 0, stop, np.nan)
 
 
-def _psar_turns(side: int, bars: Bars, _: int) -> np.ndarray:
+def _psar_turns(side: int, bars: SymbolBars, _: int) -> np.ndarray:
     trend = np.heaviside(call("SAREXT", bars.high, bars.low) * side, 0)
     return np.maximum(trend - lag(trend), 0)
 
 
-def _calendar_field(field: str, bars: Bars, _: int) -> np.ndarray:
+def _calendar_field(field: str, bars: SymbolBars, _: int) -> np.ndarray:
     return getattr(bars.times, field).to_numpy(float)
 
 

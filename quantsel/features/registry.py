@@ -14,7 +14,7 @@ from quantsel.features.formulas.presets import PRESETS
 from quantsel.features.formulas.templates import MAX_FORMULAS
 from quantsel.features.from_ta import ALIASES, TA_COLUMNS, ta_indicators
 from quantsel.features.from_talib import talib_indicators
-from quantsel.features.indicator import Choice, Indicator
+from quantsel.features.indicator import FeatureChoice, Indicator
 from quantsel.features.own import own_indicators
 
 Preset = Literal[
@@ -104,7 +104,7 @@ def _formula_descriptions() -> dict[str, str]:
     return {name: words for one in templates for name, _, words in one.expand()}
 
 
-def choose(presets: Iterable[str], names: Iterable[str], windows: Windows) -> list[Choice]:
+def choose(presets: Iterable[str], names: Iterable[str], windows: Windows) -> list[FeatureChoice]:
     """The indicators and windows that these settings ask for, presets first."""
     picks = [(choice, False) for preset in presets for choice in _preset(preset)]
     picks += [pick for name in names for pick in _named(name)]
@@ -142,7 +142,7 @@ def _split_window(name: str) -> tuple[str, int]:
     return (match[1], int(match[2])) if match else (name, 0)
 
 
-def _named(name: str) -> list[tuple[Choice, bool]]:
+def _named(name: str) -> list[tuple[FeatureChoice, bool]]:
     """What a name stands for, and whether the name itself fixes the window."""
     known = indicators()
     stem, window = _split_window(str(name).lower())
@@ -154,17 +154,19 @@ def _named(name: str) -> list[tuple[Choice, bool]]:
         check_windows(window)
         if not all(one.window for one in found):
             raise ConfigError(f"feature {name!r}: {stem} takes no window")
-    return [(Choice(one, window or usual or one.window, True), pinned) for one in found]
+    return [(FeatureChoice(one, window or usual or one.window, True), pinned) for one in found]
 
 
-def _preset(preset: str) -> list[Choice]:
+def _preset(preset: str) -> list[FeatureChoice]:
     known = indicators()
     match preset:
         case "default" | "small":
             items = _SMALL if preset == "small" else _DEFAULT
             grids = (item.partition(":") for item in items.split())
             return [
-                Choice(known[name], int(w or 0)) for name, _, ws in grids for w in ws.split(",")
+                FeatureChoice(known[name], int(w or 0))
+                for name, _, ws in grids
+                for w in ws.split(",")
             ]
         case "ta":
             return [
@@ -172,9 +174,9 @@ def _preset(preset: str) -> list[Choice]:
             ]
         case "candles" | "calendar":
             family = preset.removesuffix("s")
-            return [Choice(one, 0) for one in known.values() if one.family == family]
+            return [FeatureChoice(one, 0) for one in known.values() if one.family == family]
         case "all":
-            return _preset("default") + [Choice(one, one.window) for one in known.values()]
+            return _preset("default") + [FeatureChoice(one, one.window) for one in known.values()]
         case _ if preset in ["none", *PRESETS]:  # The others are sets of formulas.
             return []
     raise ConfigError(unknown("preset", preset, get_args(Preset)))

@@ -27,15 +27,15 @@ from quantsel.jobs.identity import pack, platform
 if TYPE_CHECKING:
     from distributed import Client
 
-Outcome = tuple[str, Any, BaseException | None]
-Task = tuple[Callable[..., Any], tuple[Any, ...]]  # a function and the arguments that jobs share
+Done = tuple[str, Any, BaseException | None]
+Call = tuple[Callable[..., Any], tuple[Any, ...]]  # a function and the arguments that jobs share
 
 CONNECT_SECONDS = 10
 WORKER_SECONDS = 60
 inside_job: ContextVar[bool] = ContextVar("inside_job", default=False)
 
 
-def run_here(task: Task, name: str, item: object) -> Outcome:
+def run_here(task: Call, name: str, item: object) -> Done:
     """Run one job in this process."""
     function, shared = task
     token = inside_job.set(True)
@@ -47,7 +47,7 @@ def run_here(task: Task, name: str, item: object) -> Outcome:
         inside_job.reset(token)
 
 
-def run_in_processes(task: Task, items: Mapping[str, object], workers: int) -> Generator[Outcome]:
+def run_in_processes(task: Call, items: Mapping[str, object], workers: int) -> Generator[Done]:
     """Run jobs in local processes that split the cores between them."""
     parcel, waiting = parcel_of(task), list(items.items())
     threads = max(1, cpu_count() // workers)
@@ -92,7 +92,7 @@ def connect(address: str) -> Client:
     return client
 
 
-def run_on_cluster(task: Task, items: Mapping[str, object], client: Client) -> Generator[Outcome]:
+def run_on_cluster(task: Call, items: Mapping[str, object], client: Client) -> Generator[Done]:
     """Run jobs on Dask workers. The scheduler runs a lost worker's jobs again."""
     from distributed import KilledWorker, as_completed
 

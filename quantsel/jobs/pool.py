@@ -12,7 +12,7 @@ from joblib import cpu_count
 
 from quantsel.errors import ConfigError, PluginError, QuantselError
 from quantsel.jobs import backends
-from quantsel.jobs.backends import Outcome, Task
+from quantsel.jobs.backends import Call, Done
 from quantsel.jobs.identity import digest, platform
 from quantsel.jobs.store import kept_results, load_results, open_store, save_result
 from quantsel.progress import step
@@ -92,8 +92,8 @@ class Executor:
         return results, failures
 
     def _outcomes(
-        self, task: Task, items: Mapping[str, Any], description: str, many: int
-    ) -> Generator[Outcome]:
+        self, task: Call, items: Mapping[str, Any], description: str, many: int
+    ) -> Generator[Done]:
         if len(items) < 2 or backends.inside_job.get():
             yield from (backends.run_here(task, name, item) for name, item in items.items())
             return
@@ -112,7 +112,7 @@ class Executor:
                 advance()
                 yield name, result, error
 
-    def _run(self, task: Task, pending: dict[str, Any], many: int) -> Generator[Outcome]:
+    def _run(self, task: Call, pending: dict[str, Any], many: int) -> Generator[Done]:
         if pending and self._address is not None:
             yield from backends.run_on_cluster(task, pending, self._client)
             return
@@ -138,7 +138,7 @@ class Executor:
         return client
 
 
-def _result_files(task: Task, items: Mapping[str, Any]) -> dict[str, Path]:
+def _result_files(task: Call, items: Mapping[str, Any]) -> dict[str, Path]:
     try:
         folder, common = open_store(), digest((platform(), task))
         return {name: folder / digest((common, item)) for name, item in items.items()}

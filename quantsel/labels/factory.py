@@ -55,7 +55,19 @@ def make_labels(
     horizon: int = 5,
     **options: Any,
 ) -> pd.Series:
-    """The values of `build_labels`, which describes the options, without their end times."""
+    """The values of `build_labels`, which describes the options, without their end times.
+
+    Returns
+    -------
+    pandas.Series
+        On the rows of `prices`; NaN where the outcome is not yet known.
+
+    Examples
+    --------
+    >>> bars = pd.DataFrame({"close": [1.0, 2, 3, 2]}, pd.bdate_range("2020-01-06", periods=4))
+    >>> make_labels(bars, "direction", horizon=1).tolist()
+    [1.0, 0.0, nan, nan]
+    """
     return build_labels(prices, kind, horizon=horizon, **options).values
 
 
@@ -89,6 +101,18 @@ def build_labels(
         For triple_barrier, how many past bars measure that standard deviation.
     benchmark
         For excess_return, a symbol of the panel or a price file. Without it, the panel's mean.
+
+    Returns
+    -------
+    Labels
+        Their `values`, and the `end_time` at which each becomes known.
+
+    Examples
+    --------
+    >>> bars = pd.DataFrame({"close": [1.0, 2, 3, 2]}, pd.bdate_range("2020-01-06", periods=4))
+    >>> labels = build_labels(bars, "return", horizon=1)
+    >>> float(labels.values.iloc[0]), labels.end_time.iloc[0].day
+    (0.5, 8)
     """
     panel = Panel.of(prices, "labels")
     for name, bars, least in (("horizon", horizon, 1), ("volatility_window", volatility_window, 2)):

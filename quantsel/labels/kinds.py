@@ -95,7 +95,17 @@ KINDS = tuple(_BUILTIN)
 
 
 def label_kind(kind: str | Kind | Callable[..., Any]) -> Kind:
-    """The kind of a built-in label's name. Any other name, or a function, is a user's label."""
+    """The kind of a built-in label's name. Any other name, or a function, is a user's label.
+
+    Returns
+    -------
+    Kind
+
+    Examples
+    --------
+    >>> label_kind("volatility").default_strategy(symbols=1)
+    'volatility_target'
+    """
     if isinstance(kind, str):
         return _BUILTIN.get(kind, Kind(kind))
     if isinstance(kind, Kind):

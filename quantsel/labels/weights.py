@@ -12,6 +12,17 @@ def uniqueness_weights(end_time: pd.Series) -> pd.Series:
     A label covers the bars from its own row to its end, and overlaps only its own symbol's.
     Pass the training rows alone, so that later labels have no say. An unknown label weighs 0.
     Keep the rows that have no label, as NaT, so that their bars count.
+
+    Returns
+    -------
+    pandas.Series
+        On the rows of `end_time`.
+
+    Examples
+    --------
+    >>> days = pd.bdate_range("2020-01-06", periods=3)
+    >>> uniqueness_weights(pd.Series(days[1:], days[:2])).tolist()
+    [0.75, 0.75]
     """
     weights = np.zeros(len(end_time))
     starts, ends = times_of(end_time.index), pd.Index(end_time)

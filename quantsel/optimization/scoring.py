@@ -23,7 +23,7 @@ from quantsel.trading.terms import Terms
 
 CHUNK_CELLS = 250_000  # candidates x bars at a time; more would only leave the CPU's cache
 
-Forecasts: TypeAlias = pd.Series | Callable[[dict], pd.Series] | None
+ForecastSource: TypeAlias = pd.Series | Callable[[dict], pd.Series] | None
 Map = Callable[..., Iterable[pd.Series]]
 
 
@@ -37,7 +37,7 @@ class Scorer:
     """
 
     def __init__(
-        self, prices: Panel, forecasts: Forecasts, strategy: Strategy, terms: Terms, map: Map
+        self, prices: Panel, forecasts: ForecastSource, strategy: Strategy, terms: Terms, map: Map
     ) -> None:
         self._prices, self._source, self._map = prices, forecasts, map
         self._strategy, self._terms = strategy, terms.loaded()

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from quantsel.errors import ConfigError
-from quantsel.optimization.scoring import Forecasts, Map, Scorer
+from quantsel.optimization.scoring import ForecastSource, Map, Scorer
 from quantsel.optimization.space import (
     MAX_CANDIDATES,
     Axis,
@@ -87,7 +87,7 @@ class SearchResult:
 
 def optimize(
     prices: pd.DataFrame | Panel,
-    forecasts: Forecasts,
+    forecasts: ForecastSource,
     strategy: Callable[..., Any] | str,
     search: Search = DEFAULT_SEARCH,
     *,

@@ -10,7 +10,7 @@ import pandas as pd
 
 from quantsel.config import Config
 from quantsel.config.loading import load_options
-from quantsel.config.sections import Reading, Selection
+from quantsel.config.sections import ReadingOptions, Selection
 from quantsel.data import read_table
 from quantsel.errors import ConfigError, DataError, LookAheadError, unknown
 from quantsel.features import flag_suspects
@@ -26,7 +26,7 @@ from quantsel.system import System
 from quantsel.trading import audit_strategy
 
 
-class _Reading(Reading):
+class _Reading(ReadingOptions):
     """How to read a table."""
 
     time_column: str | None = None

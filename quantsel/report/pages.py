@@ -40,7 +40,20 @@ LIBRARY = files("plotly") / "package_data" / "plotly.min.js"
 
 
 def render_report(result: RunResult) -> str:
-    """The report of one run, as a page that opens offline."""
+    """The report of one run, as a page that opens offline.
+
+    Returns
+    -------
+    str
+        The HTML.
+
+    Examples
+    --------
+    >>> import quantsel as qs
+    >>> config = {"features": {"names": ["rsi"]}, "selection": False}
+    >>> "</html>" in render_report(qs.run(config, prices=qs.sample_prices().loc["2016":]))
+    True
+    """
     if result.is_universe:
         return _render_universe(result)
     window = result.windows[-1]
@@ -71,7 +84,21 @@ def render_report(result: RunResult) -> str:
 
 
 def render_selection(evidence: Evidence, *, title: str, notes: Sequence[str] = ()) -> str:
-    """The page of one screen on its own."""
+    """The page of one screen on its own.
+
+    Returns
+    -------
+    str
+        The HTML.
+
+    Examples
+    --------
+    >>> import quantsel as qs
+    >>> X = qs.build_features(qs.sample_prices().loc["2016":], names=["rsi", "natr"]).dropna()
+    >>> selector = qs.BorutaShap(random_state=0).fit(X, X.iloc[:, 0] > X.iloc[:, 0].median())
+    >>> "My screen" in render_selection(selector.evidence_, title="My screen")
+    True
+    """
     return _render("selection.html", title=title, notes=notes, screen=_screen(evidence, {}))
 
 
@@ -83,7 +110,21 @@ def render_diagnostics(
     descriptions: Mapping[str, str] | None = None,
     notes: Sequence[str] = (),
 ) -> str:
-    """The page of what `analyze` found, with a map of the rank IC for each of `by`."""
+    """The page of what `analyze` found, with a map of the rank IC for each of `by`.
+
+    Returns
+    -------
+    str
+        The HTML.
+
+    Examples
+    --------
+    >>> import quantsel as qs
+    >>> prices = qs.sample_prices("indices").loc["2016":]
+    >>> found = qs.analyze(qs.build_features(prices, names=["rsi"]), prices, quantiles=2)
+    >>> "My factors" in render_diagnostics(found, title="My factors")
+    True
+    """
     view = diagnostics_view(diagnostics, descriptions or {}, [by] if isinstance(by, str) else by)
     return _render("diagnostics.html", title=title, view=view, notes=[*notes, *diagnostics.notes])
 

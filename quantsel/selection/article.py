@@ -23,6 +23,17 @@ def boruta_shap_algorithm(
     """Name the green-zone columns; with none, the blue ones; with none of those, all.
 
     This is the published recipe, which overlapping labels fool. `BorutaShap()` is the safe call.
+
+    Returns
+    -------
+    list
+        The columns' names.
+
+    Examples
+    --------
+    >>> X = np.random.default_rng(0).normal(size=(300, 3))
+    >>> len(boruta_shap_algorithm(X, X[:, 1] > 0, trials=8))
+    1
     """
     frame = as_frame(X)
     selector = BorutaShap(

@@ -10,7 +10,7 @@ from pydantic import Field
 from quantsel.errors import ConfigError, DataError
 from quantsel.options import Options
 
-Period = Literal["daily", "weekly", "monthly", "quarterly", "yearly"]
+CalendarPeriod = Literal["daily", "weekly", "monthly", "quarterly", "yearly"]
 Varying: TypeAlias = str | Path | dict[Any, float] | pd.Series | pd.DataFrame
 _NUMBER_FIRST = Field(union_mode="left_to_right")  # YAML hands 1e-4 over as text
 
@@ -66,7 +66,9 @@ class Terms(Options):
     band: Annotated[float, Field(ge=0, le=1)] = 0.0
     """Leave a position alone while its weight closes within this distance of the target, and
     restore it when it drifts further. Entries, exits and reversals always trade."""
-    rebalance: Annotated[int, Field(ge=1, le=10**9)] | Period | Literal["never"] | None = None
+    rebalance: Annotated[int, Field(ge=1, le=10**9)] | CalendarPeriod | Literal["never"] | None = (
+        None
+    )
     """Trade only every so many bars, or on the first bar of each day, week, month, quarter or
     year. With "never", a symbol trades only when its own target changes."""
     min_hold: Annotated[int, Field(ge=0, le=10**9)] = 0

@@ -10,7 +10,7 @@ import numpy as np
 
 from quantsel.analysis.factors import kernels
 from quantsel.features.formulas.across import rank_groups
-from quantsel.features.formulas.threads import in_threads
+from quantsel.features.formulas.threads import in_quiet_threads
 from quantsel.labels import make_labels
 from quantsel.panel import Panel
 
@@ -84,5 +84,5 @@ class CrossSections:
                 pairs = ranked[earlier >= 0], ranked[earlier[earlier >= 0]]
                 kernels.against_earlier(ranks, sides, self.symbols, bounds, *pairs, *changes)
 
-        in_threads(one_feature, range(len(columns)))
+        in_quiet_threads(one_feature, range(len(columns)))
         return figures

@@ -5,7 +5,7 @@ import pandas as pd
 
 from quantsel.errors import DataError
 from quantsel.features.formulas.graph import divide
-from quantsel.features.formulas.threads import in_threads
+from quantsel.features.formulas.threads import in_quiet_threads
 from quantsel.panel import times_of
 
 _SORTED_AT_ONCE = 30_000  # values, few enough to stay in the processor's cache
@@ -131,5 +131,5 @@ def rank_within_dates(X: pd.DataFrame, out: np.ndarray | None = None) -> pd.Data
     def rank_column(position: int) -> None:
         result[:, position] = rank_groups(columns[position], bounds, 0.5)
 
-    in_threads(rank_column, range(len(columns)))
+    in_quiet_threads(rank_column, range(len(columns)))
     return pd.DataFrame(result, X.index, X.columns, copy=False)

@@ -16,7 +16,7 @@ import numpy as np
 from quantsel.data.bars import Bars
 from quantsel.data.spacing import check_bar_lengths
 from quantsel.features.formulas.graph import Node, finite, in_order
-from quantsel.features.formulas.threads import in_threads
+from quantsel.features.formulas.threads import in_quiet_threads
 from quantsel.panel import Panel
 
 Pairs = tuple[Any, Any]  # places in a block, and in another array
@@ -97,7 +97,7 @@ class _Layout:
         self.skipped = np.flatnonzero(~usable.take(cells))
         width = max(_CELLS_IN_CACHE // len(usable), 1)
         firsts = range(0, usable.shape[1], width)
-        self.blocks = in_threads(lambda first: _Block(self, first, width), firsts)
+        self.blocks = in_quiet_threads(lambda first: _Block(self, first, width), firsts)
 
 
 def _seating(members: np.ndarray) -> tuple[np.ndarray, tuple[int, int]]:
@@ -181,8 +181,8 @@ def _compute_batch(targets: list[tuple[Node, np.ndarray]], layout: _Layout) -> N
         final = {root: targets for root, targets in columns.items() if root.level == level}
         order = in_order([*gathered, *final], sources)
         last_use = {needed: one for one in order if one not in sources for needed in one.inputs}
-        in_threads(partial(_run, order, last_use, sources, gathered, final), layout.blocks)
-        results = in_threads(partial(Node.compute, arrays=gathered), across)
+        in_quiet_threads(partial(_run, order, last_use, sources, gathered, final), layout.blocks)
+        results = in_quiet_threads(partial(Node.compute, arrays=gathered), across)
         sources.update(zip(across, results, strict=True))
 
 

@@ -13,14 +13,14 @@ import numpy as np
 
 # An input is a function of the Panel. A step along time sees each symbol's own bars, and a step
 # across sees each time's members.
-Kind = Literal["input", "along", "across"]
+NodeKind = Literal["input", "along", "across"]
 _NODES: WeakValueDictionary[tuple[Any, ...], Node] = WeakValueDictionary()
 
 
 class Node:
     """`function(*arguments)`, where an argument that is a Node stands for its array."""
 
-    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...], kind: Kind):
+    def __init__(self, function: Callable[..., Any], arguments: tuple[Any, ...], kind: NodeKind):
         self.function, self.arguments, self.kind = function, arguments, kind
         self.inputs = [one for one in arguments if isinstance(one, Node)]
         # How many steps across the members must be taken, one after another, to reach it.
@@ -45,7 +45,7 @@ class Node:
 Value = Node | float
 
 
-def node(function: Callable[..., Any], *arguments: Any, kind: Kind = "along") -> Node:
+def node(function: Callable[..., Any], *arguments: Any, kind: NodeKind = "along") -> Node:
     """The one node for this function of these arguments."""
     return _NODES.setdefault((function, *arguments), Node(function, arguments, kind))
 

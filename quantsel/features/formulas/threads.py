@@ -9,7 +9,7 @@ import numpy as np
 _MOST_THREADS = 8  # The short steps between array calls hold the GIL, so more would only wait.
 
 
-def in_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
+def in_quiet_threads(function: Callable[[Any], Any], items: Sequence[Any]) -> list[Any]:
     """`function` of each item, with no warnings of NaN or overflow."""
     quiet = np.errstate(all="ignore")(function)
     if len(items) < 2:
