@@ -108,7 +108,7 @@ class Data(ReadingOptions, _Source):
         keys = {
             "path": self.options("path", "sample", *_YAHOO_ONLY),
             "sample": ("symbols", "start", "end", "members", "resample"),
-            "symbols": ("symbols", "start", "end", "adjust", *_YAHOO_ONLY),
+            "symbols": ("symbols", "start", "end", "adjust", "members", "resample", *_YAHOO_ONLY),
         }
         return {key: getattr(self, key) for key in keys[self.source]}
 

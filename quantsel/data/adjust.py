@@ -13,8 +13,8 @@ from quantsel.data.bars import Bars
 from quantsel.data.spacing import common_step
 from quantsel.errors import DataError
 
-# Whether a factor usually multiplies the prices or divides them. "Factor" alone may be anything.
-_DIRECTIONS = {"split_factor": -1, "adj_factor": 1, "factor": 0}
+# Whether a factor usually multiplies the prices (1) or divides them (-1), if its name tells.
+_DIRECTIONS = {"split_factor": -1, "adj_factor": 1, "factor": None}
 _ROUNDING = 1.5e-4  # of a return that is given in percent with two decimals
 _LIKE_A_SPLIT = 0.15  # a larger step is no ordinary dividend, nor a day's noise
 _LONGEST_HOLIDAY = np.timedelta64(11, "D")
@@ -30,6 +30,9 @@ def adjust_prices(bars: Bars) -> list[str]:
         bars.frame["adj_close"] = np.where(has_own, given, worked_out)
         what = f"splits and dividends adjusted for, by the {' and '.join(used)}".replace("_", " ")
         bars.report((steps != 0) & ~has_own, what)
+        if bars.has("volume"):  # or a low turnover, price times volume, would foretell each split
+            splits = np.where((np.abs(steps) > _LIKE_A_SPLIT) & ~has_own, np.exp(steps), 1)
+            bars.frame["volume"] = bars["volume"] * bars.later_product(splits)
     if bars.has("adj_close"):
         _scale_to_adjusted_close(bars)
     return used
@@ -80,7 +83,8 @@ def _factor_steps(bars: Bars, role: str, moves: np.ndarray) -> np.ndarray:
     events, before = np.nan_to_num(logs), bars.previous(np.nan_to_num(logs))
     usual = _DIRECTIONS[role]
     if ((events != 0) & (before == 0)).any() and not ((events != 0) & (before == events)).any():
-        steps, usual = events, 0
+        # Yahoo lists splits in this way beside prices that allow for them already.
+        steps, usual = events, 0 if role == "split_factor" else None
     else:
         logs = pd.Series(logs).groupby(bars.symbol_codes()).ffill().to_numpy()
         steps = logs - bars.previous(logs)
@@ -88,9 +92,11 @@ def _factor_steps(bars: Bars, role: str, moves: np.ndarray) -> np.ndarray:
     # A column that changes on most bars is a signal that happens to be called a factor.
     if not 0 < changes.sum() <= max(2, len(steps) / 2):
         return np.zeros(len(steps))
+    # The right way to apply it is the one that leaves the smallest moves where it changes.
     misfit = {way: ((moves + way * steps)[changes] ** 2).sum() for way in (0, 1, -1)}
-    # A few dividends are lost in the noise, so the usual way holds unless it is 3 sigma out.
-    misfit[usual] -= (3 * 1.48 * np.nanmedian(np.abs(moves))) ** 2 * abs(usual)
+    if usual is not None:  # Small steps are lost in the noise, so this holds unless 3 sigma out.
+        sigma = 1.48 * np.nanmedian(np.abs(moves))
+        misfit[usual] -= (3 * sigma) ** 2
     return np.where(changes, min(misfit, key=misfit.__getitem__) * steps, 0)
 
 
@@ -118,6 +124,11 @@ def _restated_steps(bars: Bars, role: str, moves: np.ndarray) -> np.ndarray:
     for rows in (adjacent, after_holiday, after_absence):
         if 4 * (false & rows).sum() > (dividends & rows).sum():
             dividends &= ~rows
+    # Returns that were clipped or winsorised would pass a crash off as a split. They show by
+    # falling short of the largest rises too, by more than the cent that rounding could explain.
+    short = false & adjacent & (steps < -_ROUNDING - 0.01 / bars["close"])
+    if short.sum() > max(splits.sum(), known.sum() / 500):
+        splits[:] = False
     if 2 * (differs & after_absence).sum() > (known & after_absence).sum():
         # Either the symbol was suspended or the file skips its bars. The latter shows here.
         differs &= ~after_absence

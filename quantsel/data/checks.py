@@ -12,7 +12,7 @@ from quantsel.errors import DataError
 # Auction and settlement prices do fall a little outside the traded range, but not this far.
 _FAR = 0.05
 _ROUNDING = 1e-6
-_NO_PRICE = 1e9  # more likely a count of millionths or billionths
+_TOO_HIGH = 1e9  # Whole numbers this large are likely prices in millionths or billionths.
 _DAY = np.timedelta64(86_400, "s")
 
 
@@ -81,7 +81,7 @@ def check_values(bars: Bars, policy: Literal["error", "drop"]) -> None:
         what = "bars kept with an open or close just outside high-low"
         bars.report(stray & ~impossible, what, "remark")
     for restated in filter(bars.has, ("previous_close", "total_return")):
-        # It would refer to a bar that is no longer there.
+        # After a dropped bar, it would be compared with the wrong close.
         bars.frame[restated] = np.where(np.roll(impossible, 1), np.nan, bars[restated])
     bars.drop(impossible, "impossible bars dropped")
 
@@ -115,7 +115,7 @@ def report_oddities(bars: Bars) -> None:
     """Note what is possible but would mislead a backtest."""
     close, follows = bars["close"], bars.follows()
     bars.report(close <= 0, "closes at or below zero", "doubt")
-    if close.min() >= _NO_PRICE and not (close % 1).any():
+    if close.min() >= _TOO_HIGH and not (close % 1).any():
         note = f"closes are whole numbers like {close[0]:.0f}; check the units of the prices"
         bars.notes["doubt"].append(note)
     for field in FIELDS:

@@ -30,6 +30,7 @@ _TEXT = {".csv", ".tsv", ".txt", ".tab", ".dat"}
 _COLUMNAR = {".parquet": pd.read_parquet, ".pq": pd.read_parquet, ".feather": pd.read_feather}
 _SUFFIXES = {*_TEXT, *PACKED, *JSON, *WORKBOOKS, *_COLUMNAR}
 _HEAD_LINES, _HEAD_CHARACTERS, _MOST_COLUMNS = 200, 2**20, 100_000
+_MOST_ABSENT_CELLS = 1_000_000
 _LINE = re.compile(rb"[^\r\n]*(\r\n?|\n)|.+")
 # Digits that a float holds exactly and whose leading zeros, as in a ticker, do not matter.
 _PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,14})(\.\d*)?([eE][-+]?\d+)?")
@@ -152,6 +153,9 @@ def _text_sheet(data: bytes, name: str, dialect: Dialect) -> Sheet:
     first = first_data_row(rows, width)
     if first == len(rows):
         raise NoPricesError(f"{name} has no data rows")
+    # A cell takes a byte of the file, but an empty line would become a whole row of them.
+    if max(data.count(b"\n"), data.count(b"\r")) * width > len(data) + _MOST_ABSENT_CELLS:
+        raise DataError(f"{name} lacks over {_MOST_ABSENT_CELLS:,} cells, in empty or short lines")
     header = {}
     for line, row in numbered[:first]:
         cells = [cell.strip() for cell in row]

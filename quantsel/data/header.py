@@ -168,7 +168,20 @@ def time_columns(sheet: Sheet, roles: Mapping[str, list[int]]) -> tuple[int | No
     return time, next((p for p in clocks if p != time), None)
 
 
-def drop_totals(sheet: Sheet) -> None:
+def drop_empty_rows(sheet: Sheet) -> None:
+    """Drop rows with nothing in them, and a row of totals."""
+    empty = np.ones(len(sheet.body), bool)
+    for _, cells in sheet.body.items():
+        if not empty.any():
+            break
+        empty &= (text_of(cells) if cells.dtype == "str" else cells).isna().to_numpy()
+    sheet.body = sheet.body[~empty] if empty.any() else sheet.body
+    if sheet.body.empty:
+        raise DataError(f"{sheet.name} has no data rows")
+    _drop_totals(sheet)
+
+
+def _drop_totals(sheet: Sheet) -> None:
     """Drop a spreadsheet's row of totals at the end."""
     first = sheet.body[0]
     last = first.iloc[-1]
@@ -179,7 +192,7 @@ def drop_totals(sheet: Sheet) -> None:
 
 def take_stamps(sheet: Sheet, time: int, clock: int | None) -> pd.Series:
     """Read the stamps, after dropping empty rows, repeated headers and a footer from the sheet."""
-    drop_totals(sheet)
+    _drop_totals(sheet)
     cells = sheet.body[time]
     if cells.dtype.kind in "Mfiu":
         undated = cells.isna().to_numpy()

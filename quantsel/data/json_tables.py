@@ -24,7 +24,10 @@ def json_table(text: str, name: str) -> pd.DataFrame:
         raise NoPricesError(f"{name} holds no table")
     path, table = max(tables, key=lambda found: found[1].size)
     alike = {p[-1]: t for p, t in tables if p and p[:-1] == path[:-1] and list(t) == list(table)}
-    if len(alike) > 1:
+    if "prices" in alike and list(table) == [0, 1]:  # CoinGecko's, with market caps and volumes
+        table = pd.concat({k: t.groupby(0)[1].last() for k, t in alike.items()}, axis=1)
+        table = table.reset_index(names="time")
+    elif len(alike) > 1:
         # With no names, a leading column of words is the symbol.
         table = pd.concat(alike, names=["symbol"]).droplevel(1).reset_index()
         if table.columns[1] == 0:

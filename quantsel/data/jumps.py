@@ -3,6 +3,7 @@
 A split changes the price by a simple ratio between two bars, and trading goes on as before in that
 many more shares. A crash comes with a wide bar and a surge in volume. A jump that shows all the
 signs of a split is repaired, one that shows those of a crash stays, and the rest are in doubt.
+So is a gap of any ratio that trading takes no notice of, as at a spin-off or a small bonus issue.
 """
 
 import warnings
@@ -14,8 +15,11 @@ from quantsel.data.bars import Bars
 from quantsel.data.names import FIELDS, PRICE_COLUMNS
 from quantsel.data.spacing import common_step
 
-_SPLITS = np.array([1.5, *range(2, 11), 12, 15, 16, 20, 25, 30, 35, 40, 50, 60, 75, 80, 200])
-_SMALLEST_JUMP = 1.4
+_SPLITS = np.array(
+    [1.5, 2, 2.5, *range(3, 11), 12, 15, 16, 20, 25, 30, 35, 40, 50, 60, 75, 80, 100, 200]
+)
+_SMALLEST_JUMP = 1.2
+_SMALLEST_BY_RATIO = 1.4  # Real moves below this are too common for their ratio to prove anything.
 _NEAR = 0.06  # the most that a real move may add to a split's ratio, as a log
 _NEIGHBOURS = 20  # bars on either side that show what is usual; three days' if that is more
 _SURGE = 3  # times the usual range or volume
@@ -77,12 +81,14 @@ def _judge_jumps(bars: Bars) -> pd.DataFrame:
         reach = int(np.clip(pd.Timedelta(days=3) / length, _NEIGHBOURS, 5000))
         with np.errstate(all="ignore"), warnings.catch_warnings(action="ignore"):
             for part in np.array_split(rows, len(rows) * reach // _CELLS_AT_ONCE + 1):
-                for name, values in _weigh_signs(bars, part, reach).items():
+                for name, values in _weigh_signs(bars, part, reach, length).items():
                     jumps.loc[part, name] = values
     return jumps
 
 
-def _weigh_signs(bars: Bars, rows: np.ndarray, reach: int) -> dict[str, np.ndarray]:
+def _weigh_signs(
+    bars: Bars, rows: np.ndarray, reach: int, length: pd.Timedelta
+) -> dict[str, np.ndarray]:
     """Compare the bars at `rows` with `reach` on either side. Prices and volumes are in logs."""
     symbols = bars.symbol_codes()
     around = rows[:, None] + np.arange(-reach, reach + 1)
@@ -101,8 +107,10 @@ def _weigh_signs(bars: Bars, rows: np.ndarray, reach: int) -> dict[str, np.ndarr
         """The largest value that would be nothing unusual after these."""
         return np.fmax(_SURGE * median(values), 1.5 * np.nanmax(values, axis=1))
 
-    # A split happens between bars, so the open shows its ratio better than the close.
-    fall = close[:, reach - 1] - np.where(np.isnan(open_[bar]), close[bar], open_[bar])
+    # A split happens overnight, so the open shows its ratio best, unless a bar spans several days.
+    by_open = ~np.isnan(open_[bar]) & (length <= pd.Timedelta(days=1))
+    fall = close[:, reach - 1] - np.where(by_open, open_[bar], close[bar])
+    large = np.abs(close[:, reach - 1] - close[bar]) > np.log(_SMALLEST_BY_RATIO)
     nearest = np.abs(np.abs(fall)[:, None] - np.log(_SPLITS)).argmin(axis=1)
     shares = np.where(fall > 0, _SPLITS[nearest], 1 / _SPLITS[nearest])
     split = np.log(shares)
@@ -110,12 +118,14 @@ def _weigh_signs(bars: Bars, rows: np.ndarray, reach: int) -> dict[str, np.ndarr
     usual_move = np.fmax(most(np.abs(np.diff(close[before]))), 0.02)
     width = np.fmax(high - low, np.abs(close - open_))
     wide = width[bar] > np.fmax(most(width[before]), 0.02)
-    surge = volume[bar] - np.maximum(split, 0) > np.log(most(np.exp(volume[before])))
+    most_volume = np.log(most(np.exp(volume[before])))
+    surge = volume[bar] - np.maximum(split, 0) > most_volume
     # These are 1 for a split. They are 0 for a price that springs back, or a volume unchanged.
     lasting = (median(close[before]) - median(close[after])) / split
     traded = (median(volume[after]) - median(volume[before])) / split
     sure = (
-        (miss < np.minimum(usual_move, _NEAR))
+        large
+        & (miss < np.minimum(usual_move, _NEAR))
         & ~(wide | surge)
         & (lasting > 0.5)
         & (traded > 0.5)
@@ -123,10 +133,14 @@ def _weigh_signs(bars: Bars, rows: np.ndarray, reach: int) -> dict[str, np.ndarr
         & (np.isfinite(volume[before]).sum(axis=1) >= 3)
     )
     # Past six, the ratios of splits lie so close together that any jump could be one.
-    split_like = (miss < np.where(nearest, _NEAR, _NEAR / 2)) | (np.abs(fall) > np.log(6))
+    tolerance = np.where(np.isin(_SPLITS[nearest], (1.5, 2.5)), _NEAR / 2, _NEAR)
+    split_like = large & ((miss < tolerance) | (np.abs(fall) > np.log(6)))
     # A reverse split leaves fewer shares to trade, so a rise on a surge is news, such as a bid.
     real = surge & (wide | (fall < 0))
-    return {"shares": shares, "sure": sure, "doubtful": sure | (split_like & ~real)}
+    # A bar with no range may be locked at a price limit, and one with no volume proves nothing.
+    calm = (width[bar] > 0) & ~wide & (volume[bar] - np.maximum(fall, 0) < most_volume)
+    unnoticed = calm & (np.abs(fall) > np.fmax(2 * usual_move, np.log(_SMALLEST_JUMP)))
+    return {"shares": shares, "sure": sure, "doubtful": sure | unnoticed | (split_like & ~real)}
 
 
 def mend_units(bars: Bars) -> None:
@@ -162,7 +176,10 @@ def _units(bars: Bars, values: np.ndarray, wide: np.ndarray) -> np.ndarray:
     steps = _hundreds(ratios)
     if not steps.any():
         return steps
-    steps[wide & (np.roll(steps, -1) != -steps) & (np.roll(steps, 1) != -steps)] = 0
+    # Neither a collapse within a bar nor a split of 100 for 1 is a change of unit.
+    undone = (np.roll(steps, -1) == -steps) | (np.roll(steps, 1) == -steps)
+    steps[wide & ~undone] = 0
+    steps[_judge_jumps(bars).query("sure").index] = 0
     symbols = bars.symbol_codes()
     # A rate or a spread near zero can change a hundredfold, but then it is seldom calm either.
     leaps = pd.Series(((ratios > 2) | (ratios < 0.5)) & (steps == 0)).groupby(symbols)

@@ -39,6 +39,7 @@ def read_bars(
     The other columns that `fields` names, or all if it is None, are kept under marked names.
     """
     header.take_names(sheet, prices=True)
+    vendors.name_trades(sheet)
     vendors.decode_values(sheet)
     parts = [header.locate(sheet, at) for role in _PARTS if (at := columns.get(role)) is not None]
     if "time" not in columns:
@@ -83,7 +84,7 @@ def _read_block(
 ) -> pd.DataFrame:
     named = find_roles(["" if name in sheet.kept else name for name in sheet.names])
     named["symbol"] = [p for p in named.get("symbol", ()) if not header.holds_decimals(sheet, p)]
-    if "time" in named and header.holds_dates(sheet, 0):  # TS is also Tenaris
+    if "time" in named and header.holds_dates(sheet, 0):  # "TS" may be a ticker, not a timestamp
         named["time"] = [p for p in named["time"] if not header.holds_decimals(sheet, p)]
     roles = _override(sheet, named, columns)
     time, clock = header.time_columns(sheet, roles)
@@ -209,7 +210,8 @@ def _named_groups(
         groups = _group(split_compounds({p: names[p] for p in spare}))
         quotes = {fold(owner): group for owner, group in groups.items()}
         quoted = [side for side in _QUOTE_SIDES if side in quotes]
-        # One side among tickers is a ticker, but two may bring a spread and trades along.
+        # BID.Close beside AAPL.Close is a ticker. A bid with an ask is a quote, and may have
+        # two more groups of columns beside it, such as the spread and the trades.
         if quoted and len(quotes) - len(quoted) <= (2 if len(quoted) > 1 else 0):
             side = quoted[0]
             sheet.notes.append(f"{sheet.name}: only the {side} prices are used")

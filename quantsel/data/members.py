@@ -20,6 +20,7 @@ _BOUNDS = {
     "end": "end enddate enddatetime ending to dateto thru until exit removed dateremoved outdate "
     "mbrenddt",
 }
+_STILL_RUNNING = r"(?i)\b[29]999(?:\b|1231)|^(?:present|current|now|today|active)$"
 
 
 def read_spells(source: str | Path | pd.DataFrame, dialect: Dialect) -> pd.DataFrame:
@@ -34,11 +35,12 @@ def read_spells(source: str | Path | pd.DataFrame, dialect: Dialect) -> pd.DataF
         }
     if not all(found.values()) or sheet.body.shape[1] < 3:
         raise DataError(f"{sheet.name} needs the columns symbol, start and end")
-    body = sheet.body.dropna(how="all")
+    header.drop_empty_rows(sheet)
+    body = sheet.body
     spells = pd.DataFrame({"symbol": body[found["symbol"][0]].astype("str").str.strip()})
     for bound, unbounded in (("start", "1678"), ("end", "2261")):
         cells = text_of(body[found[bound][0]])
-        sheet.body = body[cells.notna() & ~cells.str.contains("9999")]
+        sheet.body = body[cells.notna() & ~cells.str.contains(_STILL_RUNNING)]
         dates = read_stamps(sheet, found[bound][0]) if len(sheet.body) else pd.NaT
         spells[bound] = pd.Series(dates, body.index, "M8[ns]").fillna(pd.Timestamp(unbounded))
     if (backwards := spells["end"] < spells["start"]).any():
@@ -51,7 +53,9 @@ def read_spells(source: str | Path | pd.DataFrame, dialect: Dialect) -> pd.DataF
 def in_spells(spells: pd.DataFrame, bars: pd.DataFrame, notes: list[str]) -> np.ndarray:
     """Whether each row of `bars`, which has a time and a symbol, lies in one of its spells."""
     rows: dict[Any, np.ndarray] = bars.groupby("symbol", observed=True).indices
-    listed = set(spells["symbol"])
+    spelling = {symbol.upper(): symbol for symbol in rows}
+    symbols = [s if s in rows else spelling.get(s.upper(), s) for s in spells["symbol"]]
+    listed = set(symbols)
     if list(rows) == [""] and len(listed) == 1:  # a frame of one symbol does not name it
         rows = dict.fromkeys(listed, rows[""])
     if not listed & rows.keys():
@@ -59,7 +63,7 @@ def in_spells(spells: pd.DataFrame, bars: pd.DataFrame, notes: list[str]) -> np.
             f"members has symbols like {min(listed, default='')!r}, the prices like {min(rows)!r}"
         )
     times, member = bars["time"].to_numpy(), np.zeros(len(bars), bool)
-    for symbol, start, stop in zip(*(spells[c].to_numpy() for c in spells), strict=True):
+    for symbol, start, stop in zip(symbols, *spells[["start", "stop"]].to_numpy().T, strict=True):
         if (own := rows.get(symbol)) is not None:
             member[own] |= (times[own] >= start) & (times[own] < stop)
     for what, names in (

@@ -51,9 +51,10 @@ _SYNONYMS = {
         settleprice last lastprice latest price zuletzt letzter dernier ultimo ostatnio laatste
         simdi цена terakhir senaste siste sidste viimeisin viim lancuoi τελευταια τιμη اخرسعر
         آخرسعر שער ล่าสุด kurs cours koers precio preco prezzo cena fiyat harga 현재가 שעראחרון
-        tradeprice trdprc1 ltp prc nav""",
+        tradeprice trdprc1 ltp prc nav prices""",
     "adj_close": """adjclose adjusted closeadj sdqadjclose closehfq closeqfq hfqclose qfqclose
-        totalreturnindex totreturnindexgrossdvds totreturnindexnetdvds trindex adjnav""",
+        totalreturnindex totreturnindexgrossdvds totreturnindexnetdvds trindex adjnav
+        adjustmentclose adjc splitadjustedclose""",
     "adj_volume": "adjvolume adjustedvolume volumeadj",
     "volume": """volume vol realvolume totalvolume basevolume volumefrom volumetraded
         tradedvolume totaltradedquantity tottrdqty ttltrdqnty ttltradgvol sharestraded
@@ -61,7 +62,8 @@ _SYNONYMS = {
         stuecke quantidade volumi wolumen wol hacim hac объем volym volum volyymi kl khoiluong
         ογκος 成交量 总手 交易量 成交股數 出来高 거래량 الحجم נפח ปริมาณ qty acvoluns
         totaltradequantity tradedquantity tradedqty tradevolume totalvol mthvol cshtrm dnshrtrd
-        sdqvolume turnovervol candleacctradevolume 成交数量 売買高 tickvol tickvolume""",
+        sdqvolume turnovervol candleacctradevolume 成交数量 売買高 成交股数
+        basevol tickvol tickvolume""",
     "member": """member ismember indexmember isindexmember inuniverse isinuniverse inindex
         isinindex constituent isconstituent membership 成分股 是否成分股""",
 }
@@ -72,28 +74,20 @@ ADJUSTMENTS = {
     "adj_factor": """adjfactor adjustfactor adjustmentfactor adjustedfactor adjfac cumadjfactor
         accumadjfactor cumulativeadjustmentfactor priceadjustmentfactor backadjustfactor
         foreadjustfactor hfqfactor qfqfactor sdqadjfactor excumfactor cumfactor pricefactor trfd
-        trfm 复权因子 后复权因子 前复权因子 累计复权因子 調整係数""",
+        trfm adjratio adjustmentratio 复权因子 后复权因子 前复权因子 累计复权因子 調整係数""",
     "factor": "factor",
     "delisting_return": "dlret delret",
     "previous_close": """preclose prevclose previousclose precloseprice prevcloseprice
         previouscloseprice prevclosingprice previousclosingprice priorclose lastclose sdqpreclose
-        prvsclsgpric lclose refprice referenceprice 前收盘 前收盘价 前收 昨收 昨收价 昨收盘
-        昨收盘价 前收盤價 기준가""",
+        prvsclsgpric lclose yclose pxyestclose refprice referenceprice 前收盘 前收盘价 前收 昨收
+        昨收价 昨收盘 昨收盘价 前收盤價 기준가""",
     "total_return": """ret dlyret mthret totalreturn totalret totret trt1m dretwd mretwd
         daytodaytotreturngrossdvds adjreturn adjustedreturn return returns dailyreturn retx
-        pctchg pctchange chgpct changepct sdqpctchange changeratio 涨跌幅 등락률""",
+        pctchg pctchange chgpct changepct sdqpctchange changeratio 涨跌幅 등락률 tri ri""",
 }
 SIZE_NAMES = (
-    "size",
-    "quantity",
-    "qty",
-    "sz",
-    "lastqty",
-    "lastsize",
-    "tradesize",
-    "shares",
-    "amount",
-)
+    "size", "quantity", "qty", "sz", "lastqty", "lastsize", "tradesize", "shares", "amount",
+)  # fmt: skip
 # Failing a known name, one that speaks of a volume, but not of a part of it, its value or a trend.
 _VOLUME = re.compile("volume|quantity|qty|qnty|sharestraded|tradedshares|成交量")
 _NOT_VOLUME = re.compile(
@@ -149,7 +143,11 @@ def _keys(names: list[str]) -> list[str]:
     """Each name's key, or nothing for a ticker: among others, LOW is Lowe's and NAV is Navistar."""
     keys = [_key(name) for name in names]
     if set("ohlc") <= set(keys) and len(keys) < 16:  # otherwise C is Citigroup
-        keys = [_INITIALS.get(key, key) for key in keys]
+        # Beside t, which is the start of a bar, T is its end or its ticker.
+        keys = [
+            "" if name == "T" and "t" in names else _INITIALS.get(key, key)
+            for name, key in zip(names, keys, strict=True)
+        ]
     known = [any(key in _ranks(role) for role in (*_SYNONYMS, "side")) for key in keys]
     tickers = [i for i, name in enumerate(names) if _TICKER.fullmatch(name) and not known[i]]
     priced = set(keys) & (_ranks("close").keys() - {"ltp", "nav", "prc", "clot"} | {"permno"})
@@ -201,7 +199,10 @@ def side_series(names: list[str]) -> set[int]:
 
 
 def may_be_series(name: str) -> bool:
-    """Whether a field's name could be a size's, a tenor's or a ticker's: LOW or low, not Low."""
+    """Whether a name that is like a field's could head a series of prices instead.
+
+    It could be a ticker (LOW or low, but not Low), a size of company (Mid) or a tenor (Year).
+    """
     ticker = len(name) < 5 and name.isalpha() and not name.istitle()
     return ticker or fold(name) in _SIZES_AND_TENORS
 

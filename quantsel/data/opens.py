@@ -25,7 +25,7 @@ def blank_copied_opens(bars: Bars) -> None:
     reopens = np.r_[False, steps > max(1.5 * length, 4 * _HOUR)]
     # Within a session, the next bar does open at the last price.
     suspect = reopens if length < 24 * _HOUR else np.ones(len(reopens), bool)
-    if length > 24 * _HOUR:
+    if length > 24 * _HOUR:  # The stamps of weeks and months do not show when the market shuts.
         reopens = suspect
     if reopens.sum() < 3:
         return

@@ -8,7 +8,7 @@ import pandas as pd
 from quantsel.data.bars import Bars
 from quantsel.data.loaded import as_prices
 from quantsel.data.names import FIELDS, SIZE_NAMES, fold
-from quantsel.data.spacing import common_step
+from quantsel.data.spacing import common_step, symbols_lengths
 from quantsel.errors import ConfigError, DataError
 
 _UNITS = {"s": "s", "min": "m", "h": "h", "d": "D", "w": "W", "wk": "W", "mo": "M", "y": "Y"}
@@ -73,6 +73,7 @@ def resample(bars: Bars, length: str, trades: bool) -> None:
     if not trades:
         spans = (periods[first] + 1).astype(times.dtype) - shift - starts[first]
         _check_finer(bars, length, spans.max(), (times - starts)[last], last)
+        _check_fit(bars, length, spans - (times - starts)[last], last)
     close = bars["close"]
     open_, high, low = (bars[f] if bars.has(f) else close for f in FIELDS[:3])
     frame = bars.frame.iloc[last].assign(time=starts[first])
@@ -104,3 +105,18 @@ def _check_finer(
             f"the last {length} bar may be unfinished: its rows end at {bars.moment(last[latest])}"
         )
         bars.notes["doubt"].append(note)
+
+
+def _check_fit(bars: Bars, length: str, room: np.ndarray, last: np.ndarray) -> None:
+    """Among shorter bars, one that runs past the end of its new bar would show them the future.
+
+    `last` is the last row of each new bar, and `room` the time from its stamp to that bar's end.
+    """
+    lengths = pd.to_timedelta(symbols_lengths(bars))
+    # A daily bar belongs to its date, at whatever hour it is stamped.
+    longer = lengths[(lengths > lengths.min()) & (lengths != pd.Timedelta(days=1))]
+    if (overruns := longer.reindex(bars.symbol_codes()[last]).to_numpy() > room).any():
+        raise DataError(
+            f"cannot resample to {length}: the bar of {bars.moment(last[overruns.argmax()])} "
+            "would end after the other symbols' do; choose a length that all bars fit into"
+        )

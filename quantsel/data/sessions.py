@@ -1,8 +1,9 @@
 """Give daily bars their trading date, whatever hour a vendor has stamped on them.
 
-A price moved to a later date would see other data early, so it moves only if its hour leaves no
-doubt. An outside series moved later is at worst stale, so it moves from any hour that could be an
-eve.
+A bar's "eve" is the date before its own, on which its local midnight falls in UTC: Monday in Tokyo
+begins on Sunday at 15:00. A price wrongly moved on a day would see other data early, so it moves
+only if its hour leaves no doubt. An outside series moved on is at worst stale, so it moves from any
+hour that could be such a midnight.
 """
 
 import numpy as np

@@ -12,7 +12,8 @@ from quantsel.data.spacing import are_ticks
 from quantsel.errors import DataError
 
 _MOST_COLUMNS, _FEWEST_ROWS = 16, 20
-_LIKE_A_PRICE, _LIKE_A_VOLUME = 0.01, 0.1  # see _wander
+# From bar to bar, a price's ratio to the close changes by less than 1%, and a volume's by over 10%.
+_LIKE_A_PRICE, _LIKE_A_VOLUME = 0.01, 0.1
 _SHADOW = 0.03  # a bar's prices are usually within this share of each other
 _WIDEST_RANGE = 6  # in usual moves of the close; a bar's range is about two
 
@@ -40,7 +41,7 @@ def roles_by_position(
     if (order := _bar_order(table[:, :4])) is None:
         raise unclear
     opens, closes = table[:, order[0]], table[:, order[3]]
-    if len(valued) > 5 and _is_mean_price(table[:, 4], closes):  # as Kraken puts before the volume
+    if len(valued) > 5 and _is_mean_price(table[:, 4], table[:, order], len(valued) > 6):
         del valued[4]
         table = np.delete(table, 4, axis=1)
     overnight, two_bars = np.abs(opens[1:] - closes[:-1]), np.abs(closes[1:] - opens[:-1])
@@ -151,10 +152,15 @@ def _bar_order(four: np.ndarray) -> list[int] | None:
     return [first, high, low, last] if near or _has_a_bars_range(bars) else None
 
 
-def _is_mean_price(values: np.ndarray, closes: np.ndarray) -> bool:
-    """Whether a column lies now above and now below the close, as no adjusted close does."""
-    fewer, more = sorted([(values > closes * 1.0001).sum(), (values < closes / 1.0001).sum()])
-    return bool(3 * fewer > more and _wander(values, closes) < _LIKE_A_VOLUME)
+def _is_mean_price(values: np.ndarray, bars: np.ndarray, like_kraken: bool) -> bool:
+    """Whether the column after the prices is a VWAP, and not a volume or an adjusted close.
+
+    An adjusted close can lie within the bars too, but it is never above the close, and it is not
+    followed by both a volume and a count of trades, as Kraken's VWAP is.
+    """
+    _, high, low, close = bars.T
+    within = ((values <= high * 1.0001) & (values >= low / 1.0001))[values > 0]
+    return bool(within.any() and within.mean() > 0.9 and (like_kraken or (values > close).any()))
 
 
 def _has_a_bars_range(bars: np.ndarray) -> bool:

@@ -56,26 +56,31 @@ def are_ticks(times: pd.Series, symbols: pd.Series | None = None) -> bool:
 
 def check_bar_lengths(bars: Bars) -> None:
     """A long bar is stamped at its start, so beside shorter ones it would show them the future."""
+    lengths = symbols_lengths(bars)
+    if lengths.nunique() > 1:
+        slow, fast = bars.frame["symbol"].cat.categories[[lengths.idxmax(), lengths.idxmin()]]
+        raise DataError(
+            f"{slow} has a bar every {pd.Timedelta(lengths.max())} and {fast} one every "
+            f"{pd.Timedelta(lengths.min())}; load bars of one length together, choosing them "
+            "with symbols or a glob, or set resample"
+        )
+
+
+def symbols_lengths(bars: Bars) -> pd.Series:
+    """By code, the length in nanoseconds of each symbol's bars, where its stamps leave no doubt."""
     if not bars.has("symbol"):
-        return
+        return pd.Series([], dtype="int64")
     follows = bars.follows()
     steps = _count_steps(np.diff(bars["time"])[follows], bars.symbol_codes()[1:][follows])
     lengths = _lengths(steps)
     usual = steps[steps["step"] == steps["symbol"].map(lengths)].set_index("symbol")["count"]
     totals = steps.groupby("symbol")["count"].sum()
-    lengths = lengths[usual >= _FEWEST_STEPS]
-    if lengths.nunique() < 2:
-        return
+    enough = usual >= _FEWEST_STEPS
+    shortest = lengths[enough].min()
     # A thinly traded symbol skips bars too, but at random, and now and then it skips none.
-    short = steps["count"].where(steps["step"] <= lengths.min(), 0).groupby(steps["symbol"]).sum()
-    slower = lengths[(short < 0.02 * totals) & (usual > 0.2 * totals)]
-    if len(slower):
-        slow, fast = bars.frame["symbol"].cat.categories[[slower.idxmax(), lengths.idxmin()]]
-        raise DataError(
-            f"{slow} has a bar every {pd.Timedelta(slower.max())} and {fast} one every "
-            f"{pd.Timedelta(lengths.min())}; load bars of one length together, choosing them "
-            "with symbols or a glob, or set resample"
-        )
+    short = steps["count"].where(steps["step"] <= shortest, 0).groupby(steps["symbol"]).sum()
+    regular = (short < 0.02 * totals) & (usual > 0.2 * totals)
+    return lengths[enough & (regular | (lengths == shortest))]
 
 
 def _count_steps(steps: np.ndarray, symbols: np.ndarray) -> pd.DataFrame:

@@ -4,7 +4,6 @@ import os
 import re
 from collections import Counter
 
-import numpy as np
 import pandas as pd
 
 from quantsel.data import header, periods, vendors
@@ -118,7 +117,7 @@ def _read_time(sheet: Sheet, chosen: str | None) -> tuple[pd.Index, int | None, 
     time, clock = _time_columns(sheet, chosen)
     if time is not None and not _counts_time(sheet, time):
         return pd.DatetimeIndex(header.take_stamps(sheet, time, clock), name="time"), time, clock
-    _drop_empty_rows(sheet)
+    header.drop_empty_rows(sheet)
     if chosen is None:
         time = periods.find_periods(sheet, _symbol_candidates(sheet))
     if time is None:
@@ -180,19 +179,6 @@ def _symbol_candidates(sheet: Sheet) -> list[int]:
         p for p, name in enumerate(sheet.names) if fold(name) in ("id", "entity", "firm", "gvkey")
     ]
     return find_roles(sheet.names).get("symbol", []) + ids
-
-
-def _drop_empty_rows(sheet: Sheet) -> None:
-    """Drop rows with nothing in them, and a row of totals."""
-    empty = np.ones(len(sheet.body), bool)
-    for _, cells in sheet.body.items():
-        if not empty.any():
-            break
-        empty &= (text_of(cells) if cells.dtype == "str" else cells).isna().to_numpy()
-    sheet.body = sheet.body[~empty] if empty.any() else sheet.body
-    if sheet.body.empty:
-        raise DataError(f"{sheet.name} has no data rows")
-    header.drop_totals(sheet)
 
 
 def _is_filler(sheet: Sheet, position: int) -> bool:

@@ -40,7 +40,8 @@ PACKED: dict[str, Any] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open, 
 
 def read_utf8(path: Path, encoding: str, *, is_json: bool) -> bytes:
     """The file's text in UTF-8. A byte-order mark outranks `encoding`."""
-    most = _LARGEST_JSON if is_json else max(_ALWAYS_UNPACKED, _MOST_PACKING * path.stat().st_size)
+    most = max(_ALWAYS_UNPACKED, _MOST_PACKING * path.stat().st_size)
+    most = min(most, _LARGEST_JSON) if is_json else most
     fallback = webencodings.Encoding(encoding, codecs.lookup(encoding))
     data, line = io.BytesIO(), 0
     with PACKED.get(path.suffix.lower(), open)(path, "rb") as file:
@@ -52,7 +53,7 @@ def read_utf8(path: Path, encoding: str, *, is_json: bool) -> bytes:
                 raise DataError(f"{path.name} has a line of over {_LONGEST_LINE // _MIB} MiB")
             data.write(text.encode())
             if data.tell() > most:
-                remedy = "split it, or save it as CSV" if is_json else "if it is sound, unpack it"
+                remedy = "split it" if most == _LARGEST_JSON else "if it is sound, unpack it"
                 raise DataError(f"{path.name} holds over {most // _MIB} MiB of text; {remedy}")
     return data.getvalue()
 

@@ -14,6 +14,18 @@ _CRSP_RETURNS = {"ret", "retx", "dlret", "dlretx"}
 _CRSP_MISSING = (-44, -55, -66, -77, -88, -99)
 _FRENCH_MISSING = (-99.99, -999)
 _NANOS, _NO_PRICE = 1e9, 9e18
+# Binance's files of trades and of aggregated trades, by their number of columns.
+_BINANCE_TRADES = {
+    7: "id price qty quote_qty time is_buyer_maker is_best_match",
+    8: "id price qty first_id last_id time is_buyer_maker is_best_match",
+}
+
+
+def name_trades(sheet: Sheet) -> None:
+    """Name the columns of Binance's trades, which have no header but end in two flags."""
+    if not sheet.names and (names := _BINANCE_TRADES.get(sheet.body.shape[1])):
+        flags = sheet.body.iloc[0, -2:].astype("str").str.lower()
+        sheet.names = names.split() if flags.isin(["true", "false"]).all() else []
 
 
 def decode_values(sheet: Sheet) -> None:

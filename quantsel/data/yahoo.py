@@ -183,7 +183,8 @@ def _check_currencies(frames: dict[str, pd.DataFrame]) -> None:
 
 
 def _downloaded(bars: pd.DataFrame) -> str:
-    return str(bars.attrs.get("downloaded") or bars.attrs.get("notes"))  # the note has the date
+    """When the bars were fetched. A file cached by an earlier release says so only in its note."""
+    return str(bars.attrs.get("downloaded") or bars.attrs.get("notes"))
 
 
 def _out_of_step(

@@ -100,7 +100,8 @@ def _request(
 def _ask(client: Any, first: Any, stop: Any, interval: str) -> tuple[pd.DataFrame, Any]:
     from yfinance import exceptions
 
-    # yfinance remembers replies by their arguments, failures included, so each timeout differs.
+    # yfinance caches replies by their arguments, failures included. A random timeout makes each
+    # retry a new request.
     options = {"auto_adjust": False, "timeout": 10 + random.SystemRandom().random()}
     try:
         bars = client.history(start=first, end=stop, interval=interval, **options)

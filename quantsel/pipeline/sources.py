@@ -21,7 +21,8 @@ def read_prices(data: Data | None, **changes: Any) -> pd.DataFrame:
         raise ConfigError("the config has no data section; add one such as 'data: {path: spy.csv}'")
     options = data.source_options() | changes
     if data.source == "symbols":
-        return download_prices(**options)
+        wanted = options.keys() - {"members", "resample"}
+        return _arranged(download_prices(**{key: options[key] for key in wanted}), data)
     return load_prices(sample_prices(data.sample) if data.sample else data.path, **options)
 
 
@@ -54,12 +55,18 @@ def read_newer(data: Data | None, given: Any) -> pd.DataFrame:
         ):  # The cache holds what runs used, so it is left alone.
             options = data.source_options()
             wanted = ("symbols", "start", "interval", "adjust")
-            return recent_prices(**{key: options[key] for key in wanted})
+            return _arranged(recent_prices(**{key: options[key] for key in wanted}), data)
         return read_prices(data, end=None)
     if data and data.path and isinstance(given, str | Path):  # spelt as the run's file was
         return read_prices(data.model_copy(update={"path": given}), end=None)
     same = {key: getattr(data, key) for key in ("adjust", "members", "resample") if data}
     return load_prices(given, **same, fields="all")
+
+
+def _arranged(downloaded: pd.DataFrame, data: Data) -> pd.DataFrame:
+    if data.members is None and not data.resample:
+        return downloaded
+    return load_prices(downloaded, adjust=data.adjust, members=data.members, resample=data.resample)
 
 
 def _source_text(config: Config) -> str:

@@ -20,7 +20,8 @@ def factor(bars):
 
 @pytest.fixture
 def raw(bars, factor):
-    return bars.assign(**bars[PRICES].div(factor, axis=0))
+    volume = bars["volume"] / np.where(np.arange(60) < 31, 1.3, 1)
+    return bars.assign(**bars[PRICES].div(factor, axis=0), volume=volume)
 
 
 CARRIERS = {
@@ -37,6 +38,7 @@ CARRIERS = {
     "涨跌幅(%)": lambda close, f: close.pct_change() * 100,
     "return": lambda close, f: np.log(close).diff(),
     "Total Return": lambda close, f: close / 20,
+    "RI": lambda close, f: close * 3,
 }
 
 
@@ -59,7 +61,7 @@ def test_columns_name_or_refuse_a_carrier(bars, raw, factor):
     assert_frame_equal(load_prices(raw.assign(k=factor), columns={"adj_factor": "k"}), bars)
     prices = load_prices(raw.assign(adj_factor=factor), columns={"adj_factor": None})
     assert_frame_equal(prices, raw)
-    assert "not used: adj_factor" in prices.attrs["notes"][0]
+    assert "not used: adj_factor" in prices.attrs["notes"][-1]
 
 
 def test_two_carriers_of_one_event_count_once(bars, raw, factor):
@@ -78,6 +80,19 @@ def test_signals_with_a_carriers_name_adjust_nothing(bars):
         {"split": ["train"] * 50 + ["test"] * 10},
     ):
         assert_frame_equal(load_prices(bars.assign(**column)), bars)
+
+
+def test_winsorised_returns_do_not_erase_a_crash(bars):
+    bars.iloc[40:, :4] *= 0.62
+    returns = bars["close"].pct_change()
+    clipped = returns.clip(*returns.quantile([0.05, 0.95]))
+    assert_frame_equal(load_prices(bars.assign(ret=clipped)), bars)
+
+
+def test_a_small_listed_split_is_not_applied_twice_on_a_bad_day(bars):
+    bars.iloc[40:, :4] *= 0.97 / (bars["close"].iloc[40] / bars["close"].iloc[39])
+    listed = np.where(np.arange(60) == 40, 1.046, 0)
+    assert_frame_equal(load_prices(bars.assign(**{"Stock Splits": listed})), bars)
 
 
 def test_moves_over_rows_that_a_file_lacks_are_not_dividends(bars):

@@ -72,9 +72,9 @@ def test_unclear_membership_is_refused(long, bars):
 
 
 @pytest.mark.parametrize("header", ["", "Ticker,start_date,end_date\n"])
-@pytest.mark.parametrize("still", ["", "9999-12-31"])
+@pytest.mark.parametrize("still", ["", "9999-12-31", "29991231", "Present"])
 def test_spells_of_membership(write, long, header, still):
-    rows = f"A,2023-01-03,2023-01-04\nA,2023-03-23,{still}\nGONE,2020-01-01,2023-02-01\n"
+    rows = f"A,2023-01-03,2023-01-04\na,2023-03-23,{still}\n\nGONE,2020-01-01,2023-02-01\n"
     prices = load_prices(long, members=write(header + rows))
     days = ["2023-01-03", "2023-01-04", "2023-03-23", "2023-03-24"]
     assert list(prices.index[prices["member"]]) == [(pd.Timestamp(day), "A") for day in days]

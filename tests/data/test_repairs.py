@@ -107,7 +107,7 @@ def unadjusted(bars, shares, row=60):
     return raw
 
 
-@pytest.mark.parametrize("shares", [1.5, 2, 3, 4, 7, 20, 1 / 2, 1 / 10])
+@pytest.mark.parametrize("shares", [1.5, 2, 2.5, 3, 4, 7, 20, 100, 1 / 2, 1 / 10, 1 / 100])
 def test_a_clear_split_is_repaired_and_said_first(steady, shares):
     raw = unadjusted(steady, shares)
     prices = load_prices({"A": raw.drop(raw.index[5:20]), "B": steady})
@@ -143,6 +143,28 @@ def test_a_jump_that_volume_does_not_bear_out_stays_in_doubt(steady):
     ((time, symbol, ratio),) = doubtful_jumps(prices).to_numpy()
     assert (time, symbol) == (raw.index[60], "B")
     assert ratio == raw["close"].iloc[60] / raw["close"].iloc[59]
+
+
+@pytest.mark.parametrize("shares", [5 / 4, 4 / 3, 1.7, 2.25])
+def test_a_gap_that_trading_takes_no_notice_of_is_in_doubt(steady, shares):
+    raw = unadjusted(steady, shares)
+    assert_frame_equal(load_prices(raw), raw)
+    assert list(doubtful_jumps(raw)["time"]) == [raw.index[60]]
+    assert doubtful_jumps(raw[["close"]]).empty
+    raw.iloc[60, 4] *= 10
+    assert doubtful_jumps(raw).empty
+
+
+def test_a_split_within_a_weekly_bar_is_in_doubt(steady):
+    weeks = load_prices(unadjusted(steady, 3, row=62), resample="1W", adjust=False)
+    assert list(doubtful_jumps(weeks)["time"]) == [steady.index[60]]
+
+
+def test_resampling_does_not_let_a_long_bar_overrun_the_others(make_bars):
+    frames = {"A": make_bars(240, freq="h"), "B": make_bars(80, freq="3h")}
+    with pytest.raises(DataError, match="the bar of B 2023-01-02 03:00:00 would end after"):
+        load_prices(frames, resample="4h")
+    assert load_prices(frames, resample="6h").index.levshape == (40, 2)
 
 
 @pytest.mark.parametrize("factor", [100, 0.01])

@@ -3,8 +3,10 @@ import pandas as pd
 import pytest
 from pandas.testing import assert_frame_equal
 
+from quantsel.config.sections import Data
 from quantsel.data import load_prices, resample_bars
 from quantsel.errors import ConfigError, DataError
+from quantsel.pipeline import sources
 
 HOW = {"open": "first", "high": "max", "low": "min", "close": "last", "volume": "sum"}
 
@@ -91,7 +93,7 @@ def test_a_week_opens_at_its_first_trade_and_keeps_its_last_fields(bars):
 def test_two_bar_lengths_can_be_brought_to_one(make_bars):
     frames = {"A": make_bars(400, freq="h"), "B": make_bars(100, freq="4h")}
     assert load_prices(frames, resample="4h").index.levshape == (100, 2)
-    with pytest.raises(DataError, match="B has a bar every"):
+    with pytest.raises(DataError, match="cannot resample to 2h: the bar of B"):
         load_prices(frames, resample="2h")
 
 
@@ -101,3 +103,14 @@ def test_bad_lengths(bars):
             load_prices(bars, resample=length)
     with pytest.raises(DataError, match="only a bar every 1 days"):
         load_prices(bars, resample="1h")
+
+
+def test_a_config_resamples_downloads_and_marks_their_members(make_bars, monkeypatch):
+    hours = load_prices({name: make_bars(96, freq="h") for name in "AB"})
+    monkeypatch.setattr(sources, "download_prices", lambda **options: hours)
+    monkeypatch.setattr(sources, "recent_prices", lambda **options: hours)
+    spells = pd.DataFrame({"symbol": ["A"], "start": ["2023-01-01"], "end": [None]})
+    data = Data(symbols=["A", "B"], interval="1h", resample="4h", members=spells)
+    for prices in (sources.read_prices(data), sources.read_newer(data, None)):
+        assert prices.index.levshape == (24, 2)
+        assert prices["member"].groupby(level=1).sum().to_dict() == {"A": 24, "B": 0}
