@@ -17,6 +17,7 @@ from quantsel.trading.model.learners import check_constraints
 from quantsel.trading.model.sample import Sample
 
 MIN_ROWS = 100
+_ENOUGH_TO_SCREEN = 100_000  # rows of a wide panel
 _BASELINE = "(baseline)"  # the name of its column in the screen
 Basis = Literal["confirmed", "unconfirmed", "tentative", "all", "unscreened", "factor", "no model"]
 _BASIS_WORDS = {
@@ -189,10 +190,16 @@ class Training:
         if sample.kind.has_baseline:
             X = X.assign(**{_BASELINE: sample.baseline(-1, slice(None))})
             options = options | {"given": [_BASELINE, *options["given"]]}
+        horizon, weight = self.labels.horizon, self.sample_weight
+        stride = min(horizon, len(X) // _ENOUGH_TO_SCREEN) if sample.blank.ranked else 1
+        if stride > 1:  # neighbouring dates share most of their labels
+            rows = pd.factorize(times_of(X.index))[0] % stride == 0
+            X, y, weight = X[rows], y[rows], None if weight is None else weight[rows]
+            horizon = -(-horizon // stride)
         selector = BorutaShap(
-            **options, task=self.labels.task, horizon=self.labels.horizon, random_state=self.seed
+            **options, task=self.labels.task, horizon=horizon, random_state=self.seed
         )
-        return selector.fit(X, y, sample_weight=self.sample_weight)
+        return selector.fit(X, y, sample_weight=weight)
 
     def _fitted(self, shortlist: Shortlist, model: Model) -> fitting.Fitted:
         """One pass gives both the folds' forecasts and the model, so the latest is kept."""

@@ -158,3 +158,15 @@ def test_a_wide_panel_gets_the_stock_factors_unless_the_config_chooses():
     assert "reversal_5" in features({}, 10)
     assert "reversal_5" not in features({}, 4)
     assert "rsi_9" in features({"features": {"windows": {"rsi": [9]}}}, 10)
+
+
+def test_a_wide_panel_learns_a_factor_whose_sign_follows_the_market():
+    prices, rng = stocks(500), np.random.default_rng(1)
+    value = rng.normal(size=(500, 20))
+    market = np.log(prices["close"].unstack()).diff().mean(axis=1).fillna(0).to_numpy()
+    moves = 0.005 * np.roll(value * np.sign(market)[:, None], 2, axis=0)
+    close = prices["close"] * np.exp(moves.cumsum(axis=0)).ravel()
+    config = RELATIVE | {"selection": False}
+    table = qs.run(config, prices=prices.assign(close=close, value=value.ravel())).skill.table
+    assert table.loc[("rank_ic", "model"), "low"] > 0.2
+    assert table.loc[("rank_ic", "best_feature"), "value"] < 0.1

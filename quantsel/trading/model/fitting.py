@@ -2,10 +2,11 @@
 
 1. The label's baseline is fitted: a constant, or HAR for volatility.
 2. A ridge regression learns what the baseline leaves.
-3. Boosted trees learn what is left after that.
+3. On a wide panel, a second one learns how its slopes vary with the state of the market.
+4. Boosted trees learn what is left after that.
 
-Each of 2 and 3 is multiplied by the slope that its forecasts earned on the folds. An estimator or
-parameters that the user names take the place of both.
+Each of 2 to 4 is multiplied by the slope that its forecasts earned on the folds. An estimator or
+parameters that the user names take the place of all three.
 """
 
 from collections.abc import Sequence
@@ -25,11 +26,13 @@ from quantsel.trading.model.threads import in_threads
 # The usual ridge penalty is 1 at this many independent rows, and shrinks like a standard error.
 _ROWS_AT_UNIT_PENALTY = 300
 _LIGHTER_PENALTIES = np.array([1, 0.03, 0.001])
-SIZES = (4, 8, 12, 16, 24, 32, 48)
+SIZES = (4, 8, 12, 16, 24, 32, 40)
 # With nothing known to matter, folds cannot tell a few features' luck from their worth.
 FEWEST_UNCONFIRMED = 16
+_STATE_PENALTY = 0.3  # heavy, since these slopes rest on dates, however many the rows
 _ADDED_TREES = {"n_estimators": 30, "learning_rate": 0.14}
-_MOST_CELLS = 4_000_000  # that the added trees learn from, which is under a second's work
+# The added trees learn from no more than this, which is a fraction of a second's work.
+_MOST_CELLS, _MOST_ROWS = 2_000_000, 100_000
 
 
 class Fitted(NamedTuple):
@@ -57,7 +60,7 @@ def choose_features(sample: Sample, core: Sequence[int], kept: Sequence[int] = (
     orders = [ridge.order(most, penalty) for ridge in sample.ridges]
     sizes = sorted({min(size, most) for size in SIZES if core or size >= FEWEST_UNCONFIRMED})
     solutions = [
-        np.column_stack([ridge.solve(order[:size], penalty) for size in sizes])
+        np.column_stack([ridge.solve(order[:size], penalty)[:, 0] for size in sizes])
         for ridge, order in zip(sample.ridges, orders, strict=True)
     ]
     # A wide panel has the rows to afford many weak features, so there the best size simply wins.
@@ -80,10 +83,22 @@ def fit(sample: Sample, model: Model | None, subsets: Subsets, seed: int, core: 
     own = model if model and (model.params or model.estimator != XGBOOST) else None
     if names and not own:
         penalty = _penalty(sample, subsets)
-        linear = [r.solve(some, penalty) for r, some in zip(sample.ridges, subsets, strict=True)]
+        linear = [
+            r.solve(some, penalty)[:, 0] for r, some in zip(sample.ridges, subsets, strict=True)
+        ]
         added = sample.out_of_fold(linear)
         trust = judge.shrinkage(added, _unexplained(sample))
         linear, added = [trust * each for each in linear], trust * added
+
+    changes = np.empty((0, 0))
+    if names and model and not own and sample.state.size:
+        solutions = [
+            r.solve(some, _STATE_PENALTY)[:, 1:]
+            for r, some in zip(sample.ridges, subsets, strict=True)
+        ]
+        varied = (sample.out_of_fold(solutions) * sample.state[sample.tested]).sum(axis=1)
+        trust = judge.shrinkage(varied, _unexplained(sample) - added)
+        changes, added = trust * solutions[-1][terms:][subsets[-1]], added + trust * varied
 
     learner, learner_weight = None, 0.0
     inputs = core if core and not own else len(names)
@@ -105,6 +120,7 @@ def fit(sample: Sample, model: Model | None, subsets: Subsets, seed: int, core: 
         learner_inputs=inputs,
         learner_weight=scale * learner_weight,
         features=names,
+        state_slopes=(scale * changes).tolist(),
     )
     if not own:
         knots = [] if forecaster.ranked else [sample.knots[at] for at in subsets[-1]]
@@ -153,7 +169,7 @@ def _penalty(sample: Sample, subsets: Subsets) -> float:
     """The usual penalty, unless the folds clearly favour a lighter one."""
     penalties = np.sqrt(_ROWS_AT_UNIT_PENALTY / sample.independent_rows) * _LIGHTER_PENALTIES
     solutions = [
-        np.column_stack([ridge.solve(own, penalty) for penalty in penalties])
+        np.column_stack([ridge.solve(own, penalty)[:, 0] for penalty in penalties])
         for ridge, own in zip(sample.ridges, subsets, strict=True)
     ]
     return penalties[sample.judge.simplest(sample.out_of_fold(solutions), _unexplained(sample))]
@@ -173,7 +189,7 @@ class _Learning:
         self.sample, self.subsets, self.linear, self.seed = sample, subsets, linear, seed
         self.model = model or Model(params=_ADDED_TREES)
         self.rows = np.flatnonzero(sample.weight)
-        most = max(_MOST_CELLS // len(subsets[-1]), 10_000)
+        most = np.clip(_MOST_CELLS // len(subsets[-1]), _MOST_ROWS // 10, _MOST_ROWS)
         if model is None and len(self.rows) > most:  # overlapping rows repeat each other
             self.rows = np.sort(np.random.default_rng(seed).choice(self.rows, most, replace=False))
         self._learners: dict[int, Any] = {}
@@ -214,10 +230,9 @@ class _Learning:
             train = sample.folds[fold].train
             rows = rows[rows < len(train)]
             rows = rows[train[rows]]
-        seen = slice(0, rows[-1] + 1)
-        target = sample.target[rows] - sample.baseline(fold, seen)[rows]
+        target = sample.target[rows] - sample.baseline(fold, rows)
         if self.linear[fold].any():
-            target -= sample.design.times(self.linear[fold], seen)[rows]
+            target -= sample.design.times(self.linear[fold], rows)
         X, weight = (
             sample.inputs(rows, self.subsets[fold]),
             sample.weight[rows] if sample.weighted else None,

@@ -16,6 +16,7 @@ from quantsel.panel import LONE_SYMBOL, Panel, symbol_codes, times_of
 from quantsel.trading.calendar import LEAST_EVIDENCE, bars_per_year
 from quantsel.trading.model import scaling
 from quantsel.trading.model.learners import XGBOOST, Boosted, Estimated
+from quantsel.trading.model.market_state import market_state, state_scores
 
 FILE = "model.json"
 
@@ -40,6 +41,8 @@ class Forecaster:
         For each feature, its linear coefficient and its map to normal scores.
     ranked
         Whether features are ranked within each date, in place of that map.
+    state_slopes, state_knots
+        For a ranked model, how each slope varies with each measure of the market's state.
     factor
         Whether the one feature is the forecast, as it is.
     per_year
@@ -60,6 +63,8 @@ class Forecaster:
     slopes: list[float] = field(default_factory=list)
     knots: list[scaling.Knots] = field(default_factory=list, repr=False)
     ranked: bool = False
+    state_slopes: list[list[float]] = field(default_factory=list, repr=False)
+    state_knots: list[scaling.Knots] = field(default_factory=list, repr=False)
     factor: bool = False
     per_year: dict[str, float] = field(default_factory=dict, repr=False)
 
@@ -116,16 +121,22 @@ class Forecaster:
 
     def _standardised(self, X: pd.DataFrame, prices: Panel | None) -> np.ndarray:
         # Column by column, so that a row's sum does not depend on which rows come with it.
-        total = np.full(len(X), self.baseline[0])
-        if len(self.baseline) > 1:
-            if prices is None:
-                raise DataError("this model starts from a baseline, so predict needs the prices")
-            kind = label_kind(self.kind)
-            terms = baseline_terms(kind, prices, self.horizon, X.index)
+        total, slopes = np.full(len(X), self.baseline[0]), iter(self.slopes)
+        if prices is None and (len(self.baseline) > 1 or self.state_slopes):
+            raise DataError("this model was fitted with prices, so predict needs them too")
+        if prices is not None and len(self.baseline) > 1:
+            terms = baseline_terms(label_kind(self.kind), prices, self.horizon, X.index)
             for slope, term in zip(self.baseline[1:], terms.T, strict=True):
                 total += slope * term.astype(float)
+        if prices is not None and self.state_slopes:
+            measures, places = market_state(prices, X.index)
+            state, pairs = (
+                state_scores(measures, self.state_knots),
+                zip(self.slopes, self.state_slopes, strict=True),
+            )
+            slopes = ((slope + (state * changes).sum(axis=1))[places] for slope, changes in pairs)
         values = scaling.date_ranks(X) if self.ranked else scaling.numbers(X)
-        for position, slope in enumerate(self.slopes):
+        for position, slope in enumerate(slopes):
             if self.ranked:
                 total += slope / scaling.RANK_DEVIATION * values[:, position]
             else:

@@ -14,29 +14,30 @@ _LEAST_DEVIATION = 0.05  # a feature that the baseline all but explains is not b
 class Ridge:
     """Regressions of a target on a baseline's terms, and of what those leave on features.
 
-    `products` are the mean cross products of the columns (terms, features, target).
+    `products` are the mean cross products of the columns (terms, features, targets). The first
+    target is the label, and any others are the label times a measure of the market's state.
     """
 
-    def __init__(self, products: np.ndarray, terms: int) -> None:
+    def __init__(self, products: np.ndarray, terms: int, features: int) -> None:
         own = products[:terms, :terms] + _BASELINE_PENALTY * np.diag(np.arange(terms) > 0)
         explained = np.linalg.solve(own, products[:terms, terms:])
-        self.baseline, self._explained = explained[:, -1], explained[:, :-1]
-        rest = products[terms:, terms:] - products[terms:, :terms] @ explained
-        self._deviation = np.sqrt(rest.diagonal()[:-1].clip(0)) + _LEAST_DEVIATION
-        self._gram = rest[:-1, :-1] / np.outer(self._deviation, self._deviation)
-        self._covariance = rest[:-1, -1] / self._deviation
+        self.baseline, self._explained = explained[:, features], explained[:, :features]
+        rest = (products[terms:, terms:] - products[terms:, :terms] @ explained)[:features]
+        self._deviation = np.sqrt(rest.diagonal().clip(0))[:, None] + _LEAST_DEVIATION
+        self._gram = rest[:, :features] / (self._deviation * self._deviation.T)
+        self._covariance = rest[:, features:] / self._deviation
 
     def solve(self, features: Sequence[int], penalty: float) -> np.ndarray:
-        """The coefficients of (terms, all features) that give what these add to the baseline."""
+        """What these features add to the baseline: a column of coefficients for each target."""
         chosen = np.array(features, int)
         gram = self._gram[np.ix_(chosen, chosen)] + penalty * np.eye(len(chosen))
-        slopes = np.zeros(len(self._covariance))
+        slopes = np.zeros(self._covariance.shape)
         slopes[chosen] = np.linalg.solve(gram, self._covariance[chosen]) / self._deviation[chosen]
         return np.r_[-self._explained @ slopes, slopes]
 
     def order(self, count: int, penalty: float) -> list[int]:
         """Forward selection: each feature is the one that adds most to those before it."""
-        variance, covariance = self._gram.diagonal() + penalty, self._covariance.copy()
+        variance, covariance = self._gram.diagonal() + penalty, self._covariance[:, 0].copy()
         factor = np.zeros((count, len(variance)))  # rows of the Cholesky factor
         order: list[int] = []
         for step in range(count):
@@ -57,27 +58,36 @@ class Design:
     def __init__(self, terms: np.ndarray, features: np.ndarray, unit: float) -> None:
         self.terms, self.features, self.unit = terms, features, unit
 
-    def ridges(self, folds: list[Fold], target: np.ndarray, weight: np.ndarray) -> list[Ridge]:
+    def ridges(self, folds: list[Fold], targets: np.ndarray, weight: np.ndarray) -> list[Ridge]:
         """A regression for each fold's past, then one for all rows. Each row is read once."""
-        ridges, seen = [], np.zeros(len(target), bool)
-        total = np.zeros((self.terms.shape[1] + self.features.shape[1] + 1,) * 2)
+        ridges, seen = [], np.zeros(len(weight), bool)
+        widths = self.terms.shape[1], self.features.shape[1]
+        total = np.zeros((sum(widths) + len(targets),) * 2)
         for train in [*(fold.train for fold in folds), weight > 0]:
-            new = np.zeros(len(target), bool)
+            new = np.zeros(len(weight), bool)
             new[: len(train)] = train & ~seen[: len(train)]
             seen |= new
             root = np.sqrt(weight * new).astype(np.float32)
             for rows in _chunks(slice(0, len(train))):
                 if root[rows].any():
-                    block = self._block(rows, target[rows])
+                    block = self._block(rows, *targets[:, rows])
                     block *= root[rows, None]
                     total += block.T @ block
-            ridges.append(Ridge(total / total[0, 0], self.terms.shape[1]))
+            ridges.append(Ridge(total / total[0, 0], *widths))
         return ridges
 
-    def times(self, coefficients: np.ndarray, rows: slice) -> np.ndarray:
+    def times(self, coefficients: np.ndarray, rows: slice | np.ndarray) -> np.ndarray:
         """These rows multiplied by a vector or a matrix of coefficients."""
-        narrow = coefficients.astype(np.float32)
-        return np.concatenate([self._block(part) @ narrow for part in _chunks(rows)])
+        terms = self.terms.shape[1]
+        used = np.flatnonzero(coefficients[terms:].reshape(self.features.shape[1], -1).any(axis=1))
+        slopes = (coefficients[terms:][used] / self.unit).astype(np.float32)
+        total = self.terms[rows] @ coefficients[:terms]
+        if isinstance(rows, slice):
+            for part in _chunks(rows):
+                block = self.features[part].T[used].astype(np.float32, copy=False).T
+                total[part.start - rows.start : part.stop - rows.start] += block @ slopes
+            return total
+        return total + self.features.T[np.ix_(used, rows)].T @ slopes
 
     def _block(self, rows: slice, *more: np.ndarray) -> np.ndarray:
         terms, features = self.terms[rows], self.features[rows]

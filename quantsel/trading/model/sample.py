@@ -12,8 +12,11 @@ from quantsel.panel import LONE_SYMBOL, Panel, times_of
 from quantsel.trading.calendar import LEAST_EVIDENCE, bars_per_year
 from quantsel.trading.model import scaling
 from quantsel.trading.model.forecaster import Forecaster, baseline_terms, rows_by_symbol
+from quantsel.trading.model.market_state import market_state, state_scores
 from quantsel.trading.model.ridge import Design, Ridge
 from quantsel.trading.model.validation import MIN_ROWS, Judge, expanding_folds
+
+_STATE_RIDGE = 0.3  # the measures of the market's state are correlated with each other
 
 
 class Sample:
@@ -25,6 +28,8 @@ class Sample:
         The standardised label, and what is learnt: the same, or its rank within each date.
     weight
         Each row's weight, which is 0 if it lacks a label or every feature.
+    state
+        For a ranked model, the market's state on each row, as normal scores.
     blank
         A model that has learnt nothing, but knows the label's units.
     tested
@@ -80,6 +85,13 @@ class Sample:
             counts = {LONE_SYMBOL: per_year} if per_year else _calendars(X.index, prices)
             self.blank = replace(self.blank, volatility=(center, spread), per_year=counts)
 
+        self.state = np.empty((len(X), 0), np.float32)
+        if ranked and prices is not None:
+            measures, places = market_state(prices, X.index)
+            knots = [scaling.normal_knots(measure) for measure in measures.T]
+            self.state = state_scores(measures, knots).astype(np.float32)[places]
+            self.blank = replace(self.blank, state_knots=knots)
+
         last = starts + horizon + 1
         if ends is not None:
             known = pd.Index(ends if ends.index.equals(X.index) else ends.reindex(X.index))
@@ -115,7 +127,13 @@ class Sample:
     @cached_property
     def ridges(self) -> list[Ridge]:
         """The regression of each fold's past, and last that of the whole period."""
-        return self.design.ridges(self.folds, self.target, self.weight)
+        targets = self.target[None].astype(np.float32)
+        if self.state.shape[1]:
+            # A slope's regression on the state is its covariance with these weighted measures.
+            covariance = np.cov(self.state.T) + _STATE_RIDGE * np.eye(self.state.shape[1])
+            weighted = np.linalg.inv(covariance).astype(np.float32) @ self.state.T
+            targets = np.r_[targets, targets * weighted]
+        return self.design.ridges(self.folds, targets, self.weight)
 
     def out_of_fold(self, coefficients: list[np.ndarray]) -> np.ndarray:
         """The tested rows, each multiplied by the coefficients of its own fold."""
@@ -125,7 +143,7 @@ class Sample:
         ]
         return np.concatenate(parts) if parts else np.empty((0, *coefficients[0].shape[1:]))
 
-    def baseline(self, fold: int, rows: slice) -> np.ndarray:
+    def baseline(self, fold: int, rows: slice | np.ndarray) -> np.ndarray:
         """These rows' baseline, fitted on a fold's past, or with -1 on the whole period."""
         return self.design.terms[rows] @ self.ridges[fold].baseline
 
