@@ -42,9 +42,11 @@ def load(tmp_path):
 def test_defaults_are_the_stages_own(load):
     config = load("data: {path: spy.csv}\nlabel: {kind: direction, horizon: 5}")
     assert config.backtest == Terms()
+    download = load("data: {symbols: A}").data.source_options()
+    del download["members"], download["resample"]  # these apply to what was downloaded
     for options, stage in [
         (config.data.source_options(), qs.load_prices),
-        (load("data: {symbols: A}").data.source_options() | {"symbols": None}, qs.download_prices),
+        (download, qs.download_prices),
         (config.features.options(), qs.build_features),
         (config.label.options("uniqueness"), build_labels),
         (config.split.options(), time_split),
