@@ -112,7 +112,9 @@ def _restated_steps(bars: Bars, role: str, moves: np.ndarray) -> np.ndarray:
     if not known.any():
         return np.zeros(len(steps))
     misfit, move = np.quantile(np.abs([steps, moves])[:, known], 0.5, axis=1, method="lower")
-    if known.sum() > 1 and misfit > max(_ROUNDING, move / 4):
+    # A bond fund pays out on every monthly bar, so a column that never falls short may differ more.
+    leeway = 1 / 4 if (steps < -_ROUNDING).any() else 1
+    if known.sum() > 1 and misfit > max(_ROUNDING, leeway * move):
         return np.zeros(len(steps))
     differs = known & (np.abs(steps) > _ROUNDING)
     splits = differs & (np.abs(steps) > _LIKE_A_SPLIT) & (np.abs(moves + steps) < np.abs(moves))
@@ -130,8 +132,11 @@ def _restated_steps(bars: Bars, role: str, moves: np.ndarray) -> np.ndarray:
     if short.sum() > max(splits.sum(), known.sum() / 500):
         splits[:] = False
     if 2 * (differs & after_absence).sum() > (known & after_absence).sum():
-        # Either the symbol was suspended or the file skips its bars. The latter shows here.
-        differs &= ~after_absence
+        # The file skips bars, so the column misses real moves. After a suspension it would mostly
+        # agree with the closes, except for a bonus issue, which shows by its round ratio.
+        halves = 2 * np.exp(steps)
+        bonus = (halves > 2.5) & (np.abs(halves / halves.round() - 1) < 0.015)
+        differs &= ~after_absence | bonus
     return np.where(differs & (splits | dividends), steps, 0)
 
 

@@ -5,6 +5,7 @@ from pathlib import Path
 from typing import Any, Literal
 
 import pandas as pd
+import pyarrow as pa
 
 from quantsel.data import checks, jumps
 from quantsel.data import resample as resampling
@@ -147,7 +148,9 @@ def load_prices(
             f"columns not used: {', '.join(unused)}; fields keeps them, columns gives them a role"
         )
         bars.notes["reading"].append(note)
-    return as_prices(bars, rows.utc_offsets)
+    prices = as_prices(bars, rows.utc_offsets)
+    pa.default_memory_pool().release_unused()  # or Arrow keeps the file's size for the whole run
+    return prices
 
 
 def _origin(frame: pd.DataFrame) -> str:

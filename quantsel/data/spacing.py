@@ -9,6 +9,7 @@ from quantsel.errors import DataError
 _SECOND, _MINUTE, _DAY = 10**9, 60 * 10**9, 86_400 * 10**9
 # Holidays and the calendar stretch a week, a month, a quarter and a year by a few days.
 _CALENDAR_STEPS = {7: 2, 30: 5, 91: 6, 365: 6}
+_STRETCH = 50  # So many equal steps in a row are a bar length, and not thin trading.
 _FEWEST_STEPS, _ENOUGH_STEPS = 8, 20_000
 
 
@@ -63,6 +64,23 @@ def check_bar_lengths(bars: Bars) -> None:
             f"{slow} has a bar every {pd.Timedelta(lengths.max())} and {fast} one every "
             f"{pd.Timedelta(lengths.min())}; load bars of one length together, choosing them "
             "with symbols or a glob, or set resample"
+        )
+    if len(lengths):
+        _check_stretches(bars, lengths.min())
+
+
+def _check_stretches(bars: Bars, length: int) -> None:
+    """Vendors keep their older history in longer bars, and some symbols' goes back further."""
+    steps = np.diff(bars["time"]).view("int64") * bars.follows()
+    longer = (steps[1:] == steps[:-1]) & (steps[1:] > 1.5 * length)
+    if longer.sum() < _STRETCH:
+        return
+    longer &= np.diff(pd.factorize(bars["time"], sort=True)[0])[1:] > 1  # others have bars between
+    if (ends := pd.Series(longer).rolling(_STRETCH).sum() == _STRETCH).any():
+        row = int(ends.argmax())
+        raise DataError(
+            f"around {bars.moment(row)} there is a bar every {pd.Timedelta(steps[row])}, while "
+            "other symbols have shorter ones; set resample, or start and end to leave these out"
         )
 
 

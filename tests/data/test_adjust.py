@@ -103,6 +103,20 @@ def test_moves_over_rows_that_a_file_lacks_are_not_dividends(bars):
     assert_frame_equal(load_prices(table, bad_bars="drop"), bars.drop(bars.index[30]))
 
 
+def test_a_bonus_issue_during_a_suspension(bars):
+    bars = bars.drop(bars.index[20:40])
+    factor = np.where(np.arange(40) < 20, 1 / 1.5, 1)
+    raw = bars[PRICES].div(factor, axis=0).assign(pre_close=bars["close"].shift() / factor)
+    assert_frame_equal(load_prices(raw), bars[PRICES])
+
+
+def test_a_fund_that_pays_on_every_bar(make_bars):
+    closes = make_bars(freq="ME")[["close"]]
+    returns = closes["close"].pct_change() + 0.004
+    prices = load_prices(closes.assign(ret=returns))
+    np.testing.assert_allclose(prices["close"].pct_change(), returns)
+
+
 OLD_CRSP = """PERMNO,date,TICKER,BIDLO,ASKHI,PRC,VOL,RET,OPENPRC
 11,20200106,OLD,29,31,30,500,C,30
 11,20200107,OLD,-30,-33,-31.5,0,0.05,

@@ -77,6 +77,14 @@ def test_any_two_bar_lengths_are_refused(make_bars, pair):
         load_prices(frames)
 
 
+def test_a_stretch_of_longer_bars_is_refused_unless_all_symbols_have_it(make_bars):
+    hours = make_bars(900, freq="h")
+    mixed = pd.concat([hours[:400:4], hours[400:]])
+    with pytest.raises(DataError, match=r"around B .* a bar every 0 days 04:00:00"):
+        load_prices({"A": hours, "B": mixed})
+    assert len(load_prices({"A": mixed, "B": mixed})) == 1200
+
+
 @pytest.mark.parametrize("kept", [0.5, 0.1, 0.02])
 @pytest.mark.parametrize("freq", ["min", "B"])
 def test_thin_trading_is_not_another_bar_length(make_bars, kept, freq):
