@@ -54,9 +54,9 @@ def _tables(node: Any, path: tuple[str, ...]) -> Iterator[tuple[tuple[str, ...],
             yield path, pd.DataFrame(node).reset_index(names="")
         else:
             columns = dict(_columns(node))
-            rows = max(map(len, columns.values()), default=0)
-            if len(full := {k: v for k, v in columns.items() if len(v) == rows}) > 1:
-                yield path, pd.DataFrame(full)
+            for rows in set(map(len, columns.values())):
+                if len(full := {k: v for k, v in columns.items() if len(v) == rows}) > 1:
+                    yield path, pd.DataFrame(full)
             for key, child in node.items():
                 yield from _tables(child, (*path, key))
 

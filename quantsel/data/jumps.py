@@ -132,8 +132,9 @@ def _weigh_signs(
         & ((traded - 1) * np.abs(split) < np.log(_SURGE))
         & (np.isfinite(volume[before]).sum(axis=1) >= 3)
     )
-    # Past six, the ratios of splits lie so close together that any jump could be one.
+    # Splits of 3 for 2 and 5 for 2 are rare beside real moves of their size, so must fit closely.
     tolerance = np.where(np.isin(_SPLITS[nearest], (1.5, 2.5)), _NEAR / 2, _NEAR)
+    # Past six, the ratios of splits lie so close together that any jump could be one.
     split_like = large & ((miss < tolerance) | (np.abs(fall) > np.log(6)))
     # A reverse split leaves fewer shares to trade, so a rise on a surge is news, such as a bid.
     real = surge & (wide | (fall < 0))

@@ -33,6 +33,13 @@ def test_a_bar_is_stamped_at_its_start_not_its_end(write, make_bars):
     assert_frame_equal(load_prices(write(json.dumps(candles), "h.json")), bars)
 
 
+def test_a_longer_list_beside_the_columns_does_not_hide_them(write, bars):
+    bars = bars[:4]
+    chart = {"meta": {"ranges": list("abcdef")}, "timestamp": (bars.index.asi8 // 10**9).tolist()}
+    text = json.dumps(chart | {"quote": [bars.to_dict("list")]})
+    assert_frame_equal(load_prices(write(text, "y.json")), bars)
+
+
 def test_coingeckos_market_caps_are_not_another_symbol(write, bars):
     chart = {
         name: [[row[0], row[4] * scale] for row in rows_of(bars)]
