@@ -30,12 +30,12 @@ def save_run(result: RunResult, folder: str | Path, overwrite: bool = False) -> 
     True
     """
     with step("Writing the report"), new_folder(folder, overwrite) as new:
-        result = counted(result, folder)
+        result = _counted(result, folder)
         _write(result, new)
     return replace(result, folder=Path(folder))
 
 
-def counted(result: RunResult, folder: str | Path | None) -> RunResult:
+def _counted(result: RunResult, folder: str | Path) -> RunResult:
     """Enter a result in the ledger, and allow for looks that have got there since it started."""
     looks = [
         look

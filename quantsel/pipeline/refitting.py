@@ -6,6 +6,7 @@ from typing import Any
 
 import pandas as pd
 
+from quantsel.config.root import PYTHON_OBJECT
 from quantsel.errors import DataError
 from quantsel.folder_format import FORMAT_VERSION, PRICES, SYMBOLS, WEIGHTS, read_summary
 from quantsel.output import CONFIG, SUMMARY, check_target, new_folder, write_csv, write_json
@@ -78,6 +79,11 @@ def refit(
 
 def _refitted(account: Account) -> Account:
     system = System(account.system.config).with_settings(saved_prices=None)
+    if PYTHON_OBJECT in repr((system.config.label, system.config.model, system.config.optimize)):
+        raise DataError(
+            "the run's label, model or grid held a function or table from Python, which a run "
+            "folder cannot; put it in a file, name that in the config, and run again"
+        )
     prices, benchmark = account.prices, account.label_benchmark
     if benchmark is not None:
         if benchmark.empty or benchmark.index[0] > account.system.fitted.train_start:

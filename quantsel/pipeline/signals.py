@@ -13,6 +13,7 @@ from quantsel.folder_format import read_summary
 from quantsel.panel import times_of
 from quantsel.pipeline.saved import Account, for_each_account
 from quantsel.trading.market import STUCK_DAYS
+from quantsel.wording import listing
 
 _LEVELS = ["stop_loss", "take_profit"]
 
@@ -61,7 +62,11 @@ class Signal:
         positions = self.positions[["position", *_LEVELS]]
         if recent.index.nlevels == 1:
             return recent.tail(1).assign(**positions.iloc[0])
-        return recent.groupby(level=1).tail(1).join(positions)
+        latest = recent.groupby(level=1).tail(1)
+        # A symbol that is on holiday at a refit has no row yet, but may have a position.
+        resting = positions.index[positions["position"] != 0].difference(latest.index.unique(1))
+        rows = pd.MultiIndex.from_product([[self.time], resting], names=latest.index.names)
+        return latest.reindex(latest.index.append(rows)).join(positions)
 
     def orders(
         self, holdings: Mapping[Any, float] | pd.Series | float = 0.0, *, cash: float
@@ -151,9 +156,15 @@ def signal(folder: str | Path, prices: Any = None) -> Signal:
         for symbol, one in found.items()
     }
     positions = pd.concat([one.positions for one in found.values()])
+    positions.index = pd.Index(list(found), name="symbol")
+    # An account ends on its own last bar, still holding what it held then.
+    recent = max(one.time for one in found.values()) - pd.Timedelta(days=STUCK_DAYS)
+    if gone := [symbol for symbol, one in found.items() if one.time < recent]:
+        positions.loc[gone, ["position", "trades", *_LEVELS]] = [0.0, False, np.nan, np.nan]
+        notes.insert(0, f"no position, as their prices have stopped: {listing(gone)}")
     return Signal(
         history=pd.concat(histories, names=["symbol"]).swaplevel().sort_index(),
-        positions=positions.set_axis(pd.Index(list(found), name="symbol")),
+        positions=positions,
         verdict=summary["verdict"],
         trained_until=min(one.trained_until for one in found.values()),
         notes=tuple(notes),

@@ -283,3 +283,70 @@ def test_searched_parameters_come_back_with_their_types(config, bars, tmp_path):
     result = qs.run(config | strategy, tmp_path / "run", prices=bars)
     assert qs.System.load(result.folder).fitted.search.parameters == result.parameters
     assert qs.signal(result.folder, bars).notes == ()
+
+
+def test_a_universe_orders_nothing_of_a_symbol_whose_prices_have_stopped(config, tmp_path):
+    prices = ragged_panel(500, 3)
+    result = qs.run(config | {"universe": True, "backtest": {}}, tmp_path / "run", prices=prices)
+    assert result["S2"].judgement.holdout.next_position["weight"].item() != 0
+    today = qs.signal(result.folder, prices)
+    assert list(today.orders(cash=9000).index) == ["S0", "S1"]
+    assert "stopped: S2" in today.notes[0]
+
+
+FADES = """
+import quantsel as qs
+
+@qs.rule
+def fades(bars):
+    move = bars["close"].pct_change()
+    return move < -0.002, None, move > 0.002, None
+"""
+
+
+@pytest.mark.parametrize("rule", [False, True])
+def test_a_rough_panel_fed_one_bar_at_a_time_trades_as_its_walk_forward_did(config, rule, tmp_path):
+    prices = ragged_panel(400, 4)
+    days, symbols = prices.index.unique(0), prices.index.get_level_values(1)
+    times = prices.index.get_level_values(0)
+    prices["member"] = (symbols != "S1") | (times < days[386])
+    halted = (symbols == "S0") & (times >= days[383]) & (times <= days[384])
+    prices.loc[halted] = [*[prices["close"][days[382], "S0"]] * 4, 0.0, True]
+    (tmp_path / "fades.py").write_text(FADES)
+    settings = config | {
+        "walk_forward": {"train": 260, "test": 60},
+        "backtest": {"min_hold": 2, "max_hold": 5},
+        "optimize": {"grid": {"backtest.stop_loss": [0.005, 0.01, 0.02]}, "folds": 2},
+    }
+    settings["strategy"] = {"name": str(tmp_path / "fades.py")} if rule else config["strategy"]
+    result = qs.run(settings, tmp_path / "run", prices=prices)
+    trades, checked = result.trades, 0
+    for now, following in zip(days[381:389], days[382:], strict=False):
+        today = qs.signal(result.folder, prices.loc[:now])
+        assert not [note for note in today.notes if "differ" in note]
+        held = result.judgement.holdout.holdings.loc[now]
+        np.testing.assert_allclose(today.history["held"][now, "S0"], held["S0"], atol=1e-9)
+        for trade in trades[trades["entry_time"] == following].itertuples():
+            side = 1 if trade.direction == "long" else -1
+            assert today.positions.at[trade.symbol, "position"] * side > 0
+            checked += 1
+    assert checked
+    assert today.positions.at["S1", "position"] == 0
+
+
+def test_a_position_is_shown_though_its_symbol_had_a_holiday_at_the_refit(
+    saved_panel, panel, tmp_path
+):
+    today = qs.refit(saved_panel, tmp_path / "refit", panel.iloc[:-2])
+    positions = today.positions["position"]
+    assert positions[["S1", "S2"]].any()
+    shown = today.current["position"].droplevel(0)
+    assert shown[shown != 0].to_dict() == positions[positions != 0].to_dict()
+
+
+def test_a_label_from_python_gives_a_signal_but_no_refit(config, bars, tmp_path):
+    label = {"kind": "excess_return", "benchmark": random_bars(1000, seed=5)}
+    folder = qs.run(config | {"label": label}, tmp_path / "run", prices=bars).folder
+    assert qs.signal(folder, bars).notes == ()
+    with pytest.raises(DataError, match="table from Python"):
+        qs.refit(folder, tmp_path / "refit", bars)
