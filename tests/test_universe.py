@@ -92,6 +92,7 @@ def test_the_folder_is_plain_files(local):
         "summary.json",
         "config.yaml",
         "manifest.json",
+        "prices.parquet",
         "symbols",
         "plugins",
     }

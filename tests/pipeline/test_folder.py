@@ -105,7 +105,7 @@ def test_a_split_since_the_run_changes_no_weight(saved, bars):
 def test_revised_prices_are_pointed_out(saved, bars):
     revised = bars.copy()
     revised.iloc[850] *= 1.2
-    assert "past weights differ" in signal(saved.folder, revised).notes[0]
+    assert "past weights differ" in signal(saved.folder, revised).notes[-1]
 
 
 def test_a_stale_outside_series_is_pointed_out(bars, quick, tmp_path):

@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from itertools import pairwise
 
 import numpy as np
 import pandas as pd
@@ -321,7 +322,7 @@ def test_a_rough_panel_fed_one_bar_at_a_time_trades_as_its_walk_forward_did(conf
     settings["strategy"] = {"name": str(tmp_path / "fades.py")} if rule else config["strategy"]
     result = qs.run(settings, tmp_path / "run", prices=prices)
     trades, checked = result.trades, 0
-    for now, following in zip(days[381:389], days[382:], strict=False):
+    for now, following in pairwise(days[381:390]):
         today = qs.signal(result.folder, prices.loc[:now])
         assert not [note for note in today.notes if "differ" in note]
         held = result.judgement.holdout.holdings.loc[now]
