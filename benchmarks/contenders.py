@@ -12,8 +12,8 @@ import numpy as np
 from quantsel import BorutaShap, boruta_shap_algorithm
 
 
-def ours(X, y, **options):
-    return BorutaShap(random_state=0, **options).fit(X, y).confirmed_
+def ours(X, y, groups=None, **options):
+    return BorutaShap(random_state=0, **options).fit(X, y, groups=groups).confirmed_
 
 
 def own_forest(X, y):
@@ -81,5 +81,6 @@ CONTENDERS = {
 
 
 def confirmed(name, task):
+    extra = task.options | ({} if task.groups is None else {"groups": task.groups})
     with contextlib.redirect_stdout(io.StringIO()):
-        return set(CONTENDERS[name](task.X, task.y))
+        return set(CONTENDERS[name](task.X, task.y, **extra))

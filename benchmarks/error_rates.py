@@ -3,10 +3,23 @@
 import argparse
 from functools import partial
 
+import hard_noise
+import hard_tables
 import numpy as np
 from contenders import CONTENDERS, confirmed
-from hard_noise import CASES
 from markets import noise_task, planted_task, volatility_task
+from shapes import SHAPES, drivers_task, shape_task
+
+from quantsel import BorutaShap
+from quantsel.errors import DataError
+
+
+def seeded(cases):
+    return {
+        case.__name__: lambda seed, case=case: case(np.random.default_rng([4, seed]))
+        for case in cases
+    }
+
 
 LINES = {
     "noise": {
@@ -14,10 +27,8 @@ LINES = {
         for kind in ("scale-free", "raw ta")
         for horizon in (1, 5, 20)
     },
-    "hard": {
-        case.__name__: lambda seed, case=case: case(np.random.default_rng([4, seed]))
-        for case in CASES
-    },
+    "hard": seeded(hard_noise.CASES),
+    "tables": seeded(hard_tables.CASES),
     "power": {
         f"strength {strength}, h={horizon}": partial(
             planted_task, horizon=horizon, strength=strength
@@ -26,19 +37,33 @@ LINES = {
         for horizon in (1, 5)
     },
     "volatility": {"volatility": volatility_task},
+    "shapes": {shape.__name__: partial(shape_task, shape) for shape in SHAPES},
+    "core": {f"drivers, strength {s}": partial(drivers_task, strength=s) for s in (0.15, 0.5)},
 }
 
 
 def measure(name, make, seeds):
-    found, false = [], []
+    found, false, refused = [], [], 0
     for seed in seeds:
         task = make(seed)
-        picks = confirmed(name, task)
+        try:
+            picks = confirmed(name, task)
+        except DataError:
+            picks, refused = set(), refused + 1
         found.append([feature in picks for feature in task.relevant])
         false.append(len(picks.intersection(task.irrelevant)))
     shares = zip(task.relevant, np.mean(found, axis=0), strict=True)
     fooled = f"fooled {np.count_nonzero(false)}/{len(seeds)}, {np.mean(false):.1f} false a market"
-    return "; ".join([fooled, *(f"{feature} {share:.1%}" for feature, share in shares)])
+    parts = [fooled, *(f"{feature} {share:.1%}" for feature, share in shares)]
+    if len(task.relevant) > 1:
+        parts.append(f"all {np.all(found, axis=1).mean():.1%}")
+    return "; ".join(parts + [f"refused {refused}"] * bool(refused))
+
+
+def measure_core(_name, make, seeds):
+    cores = [BorutaShap(random_state=0).fit(task.X, task.y).core_ for task in map(make, seeds)]
+    exact = sum(set(core) == set(make(seeds[0]).relevant) for core in cores)
+    return f"exactly the drivers in {exact}/{len(seeds)}"
 
 
 if __name__ == "__main__":
@@ -53,4 +78,5 @@ if __name__ == "__main__":
     for group in args.measures:
         for line, make in LINES[group].items():
             for name in args.selectors if args.only in line else []:
-                print(f"{name:17} {line:20} {measure(name, make, seeds)}", flush=True)
+                figures = (measure_core if group == "core" else measure)(name, make, seeds)
+                print(f"{name:17} {line:22} {figures}", flush=True)

@@ -14,8 +14,7 @@ from quantsel.selection.dependence import autocorrelation, fading_lag
 from quantsel.selection.target import Target
 from quantsel.selection.timeline import Timeline
 
-MIN_BLOCKS, MAX_BLOCKS = 40, 128
-BLOCK_CELLS = 400_000  # blocks times features: a very wide table gets longer blocks
+MIN_BLOCKS, MAX_BLOCKS = 40, 64
 # Versions of the labels: the true ones, those one bar earlier, and those from far-off times.
 TRUE, PREVIOUS, FAR, VERSIONS = 0, 1, 2, 24
 
@@ -37,12 +36,11 @@ def make_blocks(
     target: Target,
     horizon: int,
     folds: int,
-    width: int,
     pool: Executor,
 ) -> Blocks:
     """Cut time into blocks that are, where the data allows, at least two horizons long."""
     times = timeline.n_times
-    wanted = min(MAX_BLOCKS, times // (2 * horizon), BLOCK_CELLS // width)
+    wanted = min(MAX_BLOCKS, times // (2 * horizon))
     count = min(times, max(MIN_BLOCKS, folds, wanted))
     starts = np.searchsorted(timeline.time, np.arange(count + 1) * times // count)
     weighted = (target.outputs * target.weights).astype(np.float32)

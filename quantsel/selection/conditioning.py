@@ -4,6 +4,7 @@ This is Robinson's partialling out. Doing it on both sides matters: an imperfect
 alone would leave something for every near-copy of a given column to predict.
 """
 
+from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
 
@@ -16,7 +17,7 @@ from quantsel.selection.splines import spline_basis, whitening
 from quantsel.selection.table import MISSING, Table, bin_values
 from quantsel.selection.target import Target
 
-KNOTS = 10
+KNOTS, PAIR_KNOTS = 10, 5
 ROWS_PER_KNOT, BASIS_CELLS = 20, 1 << 26  # many given columns, or few rows, get fewer knots
 # Shares of a column's variance that the given columns explain. Below the first it is left as it
 # is, with its ties and its shape. Above the second only the rounding of its bins would be left.
@@ -24,7 +25,7 @@ UNRELATED, DETERMINED = 0.1, 0.99
 
 
 class Conditioning:
-    """A weighted regression on a spline of each given column."""
+    """A weighted regression on a spline of each given column, and a surface for each pair."""
 
     def __init__(
         self,
@@ -33,14 +34,20 @@ class Conditioning:
         given: np.ndarray,
         categorical: np.ndarray,
         weights: np.ndarray,
+        pairs: Sequence[tuple[int, ...]] = (),
     ) -> None:
         self.given, self.weights = given, weights
         room = min(len(rows) // ROWS_PER_KNOT, BASIS_CELLS // len(rows))
         knots = int(np.clip(room // len(given), 2, KNOTS))
-        splines = [
-            spline_basis(read_values(frame, rows, slice(at, at + 1))[0], knots, categorical[at])
-            for at in given
-        ]
+
+        def spline(at: int, knots: int) -> np.ndarray:
+            values = read_values(frame, rows, slice(at, at + 1))[0]
+            return spline_basis(values, knots, categorical[at])
+
+        splines = [spline(at, knots) for at in given]
+        for pair in pairs if room >= KNOTS * len(given) + PAIR_KNOTS * len(pairs) else ():
+            first, second = (spline(at, PAIR_KNOTS)[-PAIR_KNOTS:] for at in pair)
+            splines += [function * second * np.float32(len(rows) ** 0.5) for function in first]
         self.basis = np.vstack([np.full(len(rows), len(rows) ** -0.5, np.float32), *splines])
         gram = np.array([self.basis @ (function * weights) for function in self.basis])
         self.whiten = whitening(gram)

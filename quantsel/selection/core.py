@@ -10,14 +10,15 @@ from typing import NamedTuple
 import numpy as np
 from scipy.special import chdtri
 
-from quantsel.selection.interactions import Term
 from quantsel.selection.sampling import even_sample, read_values
 from quantsel.selection.splines import spline_basis, whitening
 from quantsel.selection.table import Table
 from quantsel.selection.target import Target
+from quantsel.selection.terms import Term
 from quantsel.selection.timeline import Timeline
 
 KNOTS, BLOCKS = 5, 50
+RIDGE = 1e-5  # above the rounding error that an exact copy leaves
 # A feature must explain this share of what is left, times the share explained so far. In a long
 # table that keeps out what is significant only because no spline is a perfect fit.
 WORTHWHILE = 0.01
@@ -80,7 +81,8 @@ class _Regression:
         candidates: list[int],
         terms: Sequence[Term],
     ) -> None:
-        self.given, columns = set(table.given), [*table.given, *candidates]
+        self.given = set(table.given)
+        self.columns = columns = [*table.given, *candidates]
         sample = even_sample(len(table.rows), SAMPLE_CELLS // (KNOTS * len(columns)))
         rows, parts = table.rows[sample], []
         for at in columns:
@@ -90,8 +92,9 @@ class _Regression:
             if set(term.columns) <= set(columns):
                 values = term.values(table.codes, sample)
                 parts.append((set(term.columns), spline_basis(values, 2, False)))
-        self.needs = [needs for needs, _ in parts]
-        self.starts = np.cumsum([0, *(len(basis) for _, basis in parts)])
+        # Which columns of the table each function needs in the model.
+        needs = np.array([[column in part for column in columns] for part, _ in parts])
+        self.needs = np.repeat(needs, [len(basis) for _, basis in parts], axis=0).astype(np.float32)
         root = np.sqrt(target.weights[sample])
         self.basis = np.vstack([basis for _, basis in parts])
         self.y = target.outputs[:, sample] * root
@@ -101,18 +104,20 @@ class _Regression:
         self.moments = (self.basis @ self.y.T).astype(np.float64)
         self.blocks = timeline.time[sample] * BLOCKS // timeline.n_times
 
-    def gains(self, members: list[int], steps: list[list[int]]) -> list[float]:
+    def gains(self, members: list[int], steps: list[list[int]]) -> np.ndarray:
         """The share of the label's variance that each step would add to the members."""
         old = self._functions(members)
         whiten = whitening(self.gram[np.ix_(old, old)])
         overlap, fitted = whiten @ self.gram[old], whiten @ self.moments[old]
-        moments, gains = self.moments - overlap.T @ fitted, []
-        for step in steps:
-            new = np.setdiff1d(self._functions(members + step), old, assume_unique=True)
-            gram = self.gram[np.ix_(new, new)] - overlap[:, new].T @ overlap[:, new]
-            ridge = 1e-5 * np.eye(len(new))  # above the rounding error of an exact copy
-            gains.append(float((moments[new] * np.linalg.solve(gram + ridge, moments[new])).sum()))
-        return gains
+        # Each step's new functions come first in its row, and the rest counts for nothing.
+        added = self._usable([members + step for step in steps])
+        added[:, old] = False
+        new = np.argsort(~added, axis=1, kind="stable")[:, : added.sum(axis=1).max()]
+        real, shared = np.take_along_axis(added, new, axis=1)[..., None], overlap.T[new]
+        gram = self.gram[new[..., None], new[:, None]] - shared @ shared.swapaxes(1, 2)
+        gram = gram * real * real.swapaxes(1, 2) + RIDGE * np.eye(new.shape[1])
+        moments = (self.moments[new] - shared @ fitted) * real
+        return (moments * np.linalg.solve(gram, moments)).sum(axis=(1, 2))
 
     def adds_enough(
         self, members: list[int], step: list[int], level: float, as_if_independent: bool = False
@@ -130,8 +135,14 @@ class _Regression:
         return bool(significant and gain / left > WORTHWHILE * (before**2).sum())
 
     def _functions(self, members: list[int]) -> np.ndarray:
-        have = self.given.union(members)
-        return np.flatnonzero(np.repeat([n <= have for n in self.needs], np.diff(self.starts)))
+        return np.flatnonzero(self._usable([members])[0])
+
+    def _usable(self, models: list[list[int]]) -> np.ndarray:
+        """For each list of members, whether it has the columns that each function needs."""
+        lacking = np.ones((len(models), len(self.columns)), np.float32)
+        for row, members in zip(lacking, models, strict=True):
+            row[[self.columns.index(column) for column in (*self.given, *members)]] = 0
+        return lacking @ self.needs.T == 0
 
     def _fit(self, functions: np.ndarray) -> np.ndarray:
         whiten = whitening(self.gram[np.ix_(functions, functions)])

@@ -10,7 +10,7 @@ from quantsel.selection.sampling import even_sample, read_values
 from quantsel.selection.table import Table, finite
 from quantsel.selection.target import Target
 
-TREES, DEPTH, MIN_LEAF = 50, 6, 5
+TREES, DEPTH, MIN_LEAF = 32, 6, 5
 TRAINING_CELLS, MOST_ROWS, EXPLAINED_ROWS = 1 << 21, 20_000, 1000  # a selector stays small
 
 
@@ -57,7 +57,6 @@ class FinalForest:
             "subsample": 0.632,
             "learning_rate": 1.0,
             "reg_lambda": 0.0,
-            "min_split_loss": 0.0,
             "seed": self.seed,
         }
         return xgboost.train(

@@ -4,6 +4,8 @@ A column's *gain* is the sum over held-out rows of its SHAP value times the cent
 above zero if the forest pushes rows that it never saw the right way.
 """
 
+from functools import cached_property
+
 import numpy as np
 from scipy.special import chdtri, ndtri, stdtr
 
@@ -26,12 +28,13 @@ class Gains:
         """Add a reading's first columns."""
         new = reading.block_gains, reading.block_squares
         add_blocks(self.by_block, self.squares, reading.blocks, *new)
+        vars(self).pop("variances", None)
         self.sums += reading.sums[:, : self.sums.shape[1]]
 
     def z_scores(self, refit: np.ndarray | float = 0.0) -> np.ndarray:
         """Each gain over its standard error. `refit` is added to the variance."""
         gain = self.by_block[:, TRUE].sum(axis=0, dtype=np.float64)
-        chance, observed, blocks = self._variances()
+        chance, observed, blocks = self.variances
         z = gain / np.sqrt(chance + refit)
         # Fisher's transformation. A correlation cannot pass 1, so without it no fit could score
         # above the root of the number of independent observations.
@@ -43,12 +46,9 @@ class Gains:
         larger = observed > chance * chdtri(blocks - 1, PRETEST_LEVEL) / (blocks - 1)
         return np.where(larger & (np.abs(by_blocks) < np.abs(z)), by_blocks, z)
 
-    def chance_variance(self) -> np.ndarray:
-        return self._variances()[0]
-
     def correlation_errors(self) -> np.ndarray:
         """The standard error of each column's correlation with the label."""
-        return np.sqrt(np.maximum(*self._variances()[:2])) / self._perfect_gain()
+        return np.sqrt(np.maximum(*self.variances[:2])) / self._perfect_gain()
 
     def follows_labels(self) -> np.ndarray:
         """Whether a column fits the previous bar's label clearly better than its own."""
@@ -58,13 +58,16 @@ class Gains:
     def _perfect_gain(self) -> np.ndarray:
         return np.sqrt(self.squares.sum(axis=0) * self.sums[LABEL_SQUARE]).clip(1e-30)
 
-    def _variances(self) -> tuple[np.ndarray, np.ndarray, int]:
+    @cached_property
+    def variances(self) -> tuple[np.ndarray, np.ndarray, int]:
         """The variance under labels from other times, that between blocks, and the blocks."""
         chance, within = chance_variance(self.by_block, self.reach)
         true, size = self.by_block[:, TRUE].astype(np.float64), self.squares.sum(axis=0)
         blocks = max(2, int(self.squares.any(axis=1).sum()))  # a splitter may never test a block
         residual = true - true.sum(axis=0) / size.clip(1e-30) * self.squares
         observed = (residual**2).sum(axis=0) * blocks / (blocks - 1) * chance / within + 1e-30
-        # White's correction, for noise that rises and falls with the feature.
+        # White's correction, for noise that rises and falls with the feature. Of the ratio, twice
+        # the squared correlation is the effect itself and not noise.
         white = self.sums[GAIN_SQUARE] / self.sums[CHANCE_SQUARE].clip(1e-30)
+        white -= 2 * (true.sum(axis=0) / self._perfect_gain()) ** 2
         return chance * white.clip(1), observed, blocks

@@ -1,14 +1,15 @@
 """Which order the rows happened in. Every guarantee of the default rule starts from this."""
 
-import re
+from dataclasses import replace
 
 import numpy as np
 import pandas as pd
 
 from quantsel.errors import DataError
 from quantsel.selection.timeline import Timeline
+from quantsel.selection.times import as_times, named_like_time, split_columns, split_index
 
-TIME_NAME = re.compile(r"date|time|(\b|_)(era|period|day|week|month|quarter|year)(\b|_)", re.I)
+FEWEST_GROUPS = 20  # any fewer cannot fill the folds
 PROBED_ROWS, PROBED_COLUMNS = 5000, 256
 SMOOTH = 3.0
 
@@ -17,28 +18,50 @@ def read_timeline(
     frame: pd.DataFrame,
     rows: np.ndarray,
     labels: np.ndarray,
+    groups: np.ndarray | None,
     ordered: bool | None,
     rng: np.random.Generator,
     *,
     strict: bool,
 ) -> Timeline:
-    """Order `rows` by the times in the index, or else as well as the table itself shows.
+    """Order `rows` by their times, or else by their groups, or as well as the table itself shows.
 
     If `strict`, a panel whose times or symbols cannot be told is refused.
     """
-    if ordered is False:
-        return Timeline.of_series(rng.permutation(rows))
+    timeline = None if ordered is False else _by_time(frame, rows, strict, ordered)
+    if timeline is None and groups is not None and not ordered:
+        timeline = _by_group(rows, groups[rows])
+    if timeline is None:
+        if ordered is None:
+            timeline = replace(
+                Timeline.of_series(_guess_order(frame, rows, labels, rng)), by="guess"
+            )
+        else:
+            timeline = Timeline.of_series(rows if ordered else rng.permutation(rows))
+    if groups is None or timeline.by == "group":
+        return timeline
+    numbers = pd.factorize(groups[timeline.rows], use_na_sentinel=False)[0]
+    # A group that is one stretch of time is allowed for already, as any stretch is.
+    interleaved = np.count_nonzero(np.diff(numbers)) > numbers.max()
+    return replace(timeline, groups=numbers) if interleaved else timeline
+
+
+def _by_time(
+    frame: pd.DataFrame, rows: np.ndarray, strict: bool, ordered: bool | None
+) -> Timeline | None:
     index = frame.index[rows]
     stamps, names = split_index(index)
+    if stamps is None and strict:
+        stamps, names = (None if part is None else part[rows] for part in split_columns(frame))
     if stamps is None:
-        if ordered:
-            return Timeline.of_series(rows)
-        if strict and (index.nlevels > 1 or (_named_like_time(index) and index.has_duplicates)):
+        like_a_panel = index.nlevels > 1 or (named_like_time(index) and index.has_duplicates)
+        if strict and like_a_panel and not ordered:
             raise DataError(
                 f"the index of X (first {index[0]!r}) looks like a panel's, but holds no times "
-                "that can be read; convert them with pd.to_datetime, or pass ordered=False"
+                "that can be read; convert them with pd.to_datetime, name a level that counts "
+                "periods 'time', or pass ordered=False"
             )
-        return Timeline.of_series(_guess_order(frame, rows, labels, rng))
+        return None
     if stamps.hasnans:
         raise DataError(f"the index of X has no time on row {rows[stamps.isna().argmax()]}")
     if stamps.is_monotonic_increasing and stamps.is_unique:
@@ -46,45 +69,29 @@ def read_timeline(
 
     time, times = pd.factorize(stamps, sort=True)
     if names is not None:
-        symbol = pd.factorize(names, sort=True, use_na_sentinel=False)[0]
-    elif strict and len(rows) >= 1.5 * len(times):
+        return Timeline.of_panel(
+            rows, time, pd.factorize(names, sort=True, use_na_sentinel=False)[0]
+        )
+    if len(rows) < 1.5 * len(times):  # a series with a few repeated stamps
+        return Timeline.of_panel(rows, time, None)
+    if strict and stamps.dtype.kind not in "iuf":
         raise DataError(
             f"{len(rows)} rows of X share {len(times)} times, so it needs a (time, symbol) index "
             "to show which rows follow each other; any id will do as the symbol, and rows that "
             "are independent can take ordered=False"
         )
-    else:
-        symbol = pd.Series(time).groupby(time).cumcount().to_numpy()
-    order = np.lexsort((symbol, time))
-    return Timeline(rows[order], time[order], symbol[order])
+    # Competitions hide the symbols on purpose, so there is none to ask for.
+    return replace(Timeline.of_panel(rows, time, None), by="era")
 
 
-def split_index(index: pd.Index) -> tuple[pd.Index | None, pd.Index | None]:
-    """The times and the symbols in an index, as far as it has them."""
-    levels = [index.get_level_values(level) for level in range(index.nlevels)]
-    doubts = [(level.dtype.kind != "M", not _named_like_time(level)) for level in levels]
-    for number in sorted(range(len(levels)), key=doubts.__getitem__):
-        if (stamps := _as_times(levels[number])) is not None:
-            return stamps, index.droplevel(number) if index.nlevels > 1 else None
-    return None, None
-
-
-def _named_like_time(level: pd.Index) -> bool:
-    return bool(TIME_NAME.search(str(level.name)))
-
-
-def _as_times(level: pd.Index) -> pd.Index | None:
-    if level.dtype.kind in "mM" or isinstance(level, pd.PeriodIndex):
-        return level
-    if level.dtype.kind != "O":
-        return level if _named_like_time(level) else None
-    # Unnamed, only whole dates count: "2330" is a ticker, not a year.
-    if not _named_like_time(level) and len(str(level[0])) < 8:
+def _by_group(rows: np.ndarray, groups: np.ndarray) -> Timeline | None:
+    """Each group as one point in time, so that folds and blocks hold whole groups."""
+    stamps = as_times(pd.Index(groups, name="time"))  # they may well be dates or eras
+    known = groups if stamps is None else stamps
+    time, distinct = pd.factorize(known, sort=stamps is not None, use_na_sentinel=False)
+    if len(distinct) < FEWEST_GROUPS:
         return None
-    try:
-        return pd.to_datetime(np.asarray(level), format="ISO8601", utc=True)
-    except (ValueError, TypeError):
-        return None
+    return replace(Timeline.of_panel(rows, time, None), by="group")
 
 
 def _guess_order(

@@ -21,7 +21,8 @@ def adjust_labels(timeline: Timeline, target: Target) -> Target:
         if ((means * sizes) ** 2).sum() < RELATIVE * (outputs**2).sum():
             outputs = within_dates
     for units in timeline.units:
-        outputs = outputs - _lasting_differences(units, within_dates)
+        lasting = _lasting_differences(units, within_dates)
+        outputs, within_dates = outputs - lasting, within_dates - lasting
     return target if outputs is target.outputs else target.with_outputs(outputs)
 
 

@@ -16,8 +16,9 @@ from quantsel.selection.copies import merge_copies
 from quantsel.selection.core import Core, find_core
 from quantsel.selection.engines.choice import Choice
 from quantsel.selection.findings import Findings, collect_findings
+from quantsel.selection.hidden_order import refuse_hidden_order
 from quantsel.selection.inputs import numeric_columns, usable_rows
-from quantsel.selection.ordering import read_timeline, split_index
+from quantsel.selection.ordering import read_timeline
 from quantsel.selection.panels import adjust_labels
 from quantsel.selection.resources import explained_memory_errors, thread_count, thread_pool
 from quantsel.selection.rules.base import CONFIRMED, Outcome, Problem, Rule
@@ -29,6 +30,7 @@ from quantsel.selection.spreads import Spreads, find_spreads
 from quantsel.selection.table import Table, bin_table
 from quantsel.selection.target import Target, Task, encode_target
 from quantsel.selection.timeline import Timeline
+from quantsel.selection.times import split_index
 from quantsel.selection.trials import run_trials
 
 RULES: dict[str, type[Rule]] = {"holdout": HoldoutRule, "zones": ZonesRule, "classic": ClassicRule}
@@ -57,7 +59,8 @@ def screen(
     if holdout and (frame.index.has_duplicates or split_index(frame.index[:1])[0] is None):
         rows, weights = merge_copies(frame, labels, weights, rows)
     rng = np.random.default_rng([seed, 2])
-    timeline = read_timeline(frame, rows, labels, settings.ordered, rng, strict=holdout)
+    groups = groups if holdout else None
+    timeline = read_timeline(frame, rows, labels, groups, settings.ordered, rng, strict=holdout)
     target = encode_target(labels[timeline.rows], weights[timeline.rows], _task(settings), holdout)
     splits = _own_splits(settings.cv, frame, labels, groups, timeline) if holdout else None
 
@@ -70,7 +73,7 @@ def screen(
         core = _core(table, unexplained, outcome, [first])
         masking = core.members[:MOST_MASKING]
         if holdout and MASKING_SHARE < core.adds[:MOST_MASKING].sum() < 1 - 1e-4:
-            again = _given(replace(first.problem, table=table), np.union1d(given, masking))
+            again = _given(first, table, np.union1d(given, masking))
             if np.isin(again.columns, np.flatnonzero(outcome.decisions[-1] != CONFIRMED)).any():
                 second = HoldoutRule(again)
                 rounds.append((second, run_trials(second, choice)))
@@ -100,13 +103,21 @@ def _prepare(
         target = adjust_labels(timeline, target)
         spreads = find_spreads(frame, rows, np.flatnonzero(~categorical), given, target.outputs)
     table = bin_table(frame, categorical, rows, pool, spreads, given)
+    if holdout and timeline.by == "guess":
+        refuse_hidden_order(table, target)
     tested = table if conditioning is None else conditioning.table(table, pool)
     return table, target, Problem(settings, tested, target, timeline, None, 0, pool)
 
 
-def _given(problem: Problem, given: np.ndarray) -> Problem:
-    table, target = problem.table, problem.target
-    conditioning = Conditioning(table.frame, table.rows, given, table.categorical, target.weights)
+def _given(first: Rule, table: Table, given: np.ndarray) -> Problem:
+    """The problem of the `first` round, with more columns given."""
+    problem, target = first.problem, first.problem.target
+    pairs = [
+        t.columns for t in first.terms if len(t.columns) == 2 and np.isin(t.columns, given).all()
+    ]
+    conditioning = Conditioning(
+        table.frame, table.rows, given, table.categorical, target.weights, pairs[:1]
+    )
     table, target = conditioning.table(table, problem.pool), conditioning.label(target)
     return replace(problem, table=table, target=adjust_labels(problem.timeline, target))
 

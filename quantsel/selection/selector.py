@@ -169,7 +169,8 @@ class BorutaShap(SelectorMixin, BaseEstimator):
     def fit(self, X: Any, y: Any, sample_weight: Any = None, groups: Any = None) -> Self:
         """Screen the columns of `X`, which may be a NumPy, pandas or Polars table.
 
-        `groups` is passed on to a `cv` splitter that needs it.
+        `groups` marks rows that are alike, such as those of one client or one event. Evidence
+        then counts groups, not rows. They are also passed on to a `cv` splitter.
         """
         settings = self.check_settings()
         frame = as_frame(X)

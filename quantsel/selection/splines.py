@@ -1,6 +1,7 @@
 """Smooth functions of a column, for the regressions behind `given` and the core."""
 
 import numpy as np
+from scipy.special import ndtr
 
 from quantsel.selection.sampling import even_sample
 from quantsel.selection.table import EDGE_SAMPLE, MISSING
@@ -22,7 +23,8 @@ def spline_basis(values: np.ndarray, knots: int, categorical: bool) -> np.ndarra
     if categorical or len(distinct) <= knots:
         basis = values == distinct[:MISSING, None]
     else:
-        levels = np.array([TAIL, 1 - TAIL, *np.linspace(0.05, 0.95, knots)])
+        # Even steps in normal scores; the more knots, the further they reach into the tails.
+        levels = np.array([TAIL, 1 - TAIL, *ndtr(np.linspace(-1, 1, knots) * (1 + knots / 6))])
         low, high, *places = sample[(levels * len(sample)).astype(int)]
         low, high = (low, high) if low < high else distinct[[0, -1]]
         x = np.where(missing, 0, (values.clip(low, high) - low) / (high - low))

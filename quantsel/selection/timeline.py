@@ -2,8 +2,10 @@
 
 from dataclasses import dataclass
 from functools import cached_property
+from typing import Literal
 
 import numpy as np
+import pandas as pd
 
 from quantsel.selection.compiled import kernel
 
@@ -15,10 +17,20 @@ class Timeline:
     rows: np.ndarray  # positions in the caller's table
     time: np.ndarray  # 0, 1, 2, ... with repeats in a panel
     symbol: np.ndarray
+    # Where the order comes from. Under "era" and "group", a symbol is only a row's place in one.
+    by: Literal["time", "era", "group", "guess"] = "time"
+    groups: np.ndarray | None = None  # the caller's, numbered, if they cut across time
 
     @classmethod
     def of_series(cls, rows: np.ndarray) -> "Timeline":
         return cls(rows, np.arange(len(rows)), np.zeros_like(rows))
+
+    @classmethod
+    def of_panel(cls, rows: np.ndarray, time: np.ndarray, symbol: np.ndarray | None) -> "Timeline":
+        if symbol is None:
+            symbol = pd.Series(time).groupby(time).cumcount().to_numpy()
+        order = np.lexsort((symbol, time))
+        return cls(rows[order], time[order], symbol[order])
 
     @property
     def n_times(self) -> int:
@@ -36,7 +48,7 @@ class Timeline:
     @property
     def units(self) -> list[np.ndarray]:
         """Each row's number, in each grouping whose members may differ for good."""
-        return [self.symbol] if self.n_symbols > 1 else []
+        return [units for units in (self.symbol, self.groups) if units is not None and units.any()]
 
     def shifted(self, offset: int) -> np.ndarray:
         """For each row, the same symbol's row `offset` times later, wrapping round the end.

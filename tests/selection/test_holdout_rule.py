@@ -318,7 +318,7 @@ def test_shuffled_folds_on_overlapping_labels_are_refused():
 def test_a_panel_is_shifted_by_date_within_each_symbol():
     index = pd.MultiIndex.from_product([pd.date_range("2020", periods=4), list("AB")]).delete(5)
     rows = np.arange(len(index))
-    timeline = read_timeline(pd.DataFrame(index=index), rows, rows, None, None, strict=True)
+    timeline = read_timeline(pd.DataFrame(index=index), rows, rows, None, None, None, strict=True)
     # B has no bar on the third day, so A's stands in.
     assert timeline.shifted(1).tolist() == [2, 3, 4, 4, 5, 0, 1]
 

@@ -11,12 +11,12 @@ import numpy as np
 
 from quantsel.selection.blocks import single_block
 from quantsel.selection.engines.base import ForestSpec
-from quantsel.selection.interactions import Term
 from quantsel.selection.settings import Settings
 from quantsel.selection.shadows import View
 from quantsel.selection.table import Table
 from quantsel.selection.tally import Reading
 from quantsel.selection.target import Target
+from quantsel.selection.terms import Term
 from quantsel.selection.timeline import Timeline
 
 REJECTED, TENTATIVE, CONFIRMED = range(3)

@@ -6,7 +6,7 @@ import numpy as np
 from scipy.special import ndtr, ndtri
 
 from quantsel.errors import DataError
-from quantsel.selection.blocks import FAR, make_blocks
+from quantsel.selection.blocks import FAR, MIN_BLOCKS, make_blocks
 from quantsel.selection.dependence import (
     label_memory,
     measure_slowness,
@@ -30,13 +30,14 @@ from quantsel.selection.shadows import View, shifted_view
 from quantsel.selection.tally import Reading
 
 TRIALS, TREES, DEPTH, MIN_LEAF = 5, 32, 5, 10
-# Taken off the z score of a spread, or of a second round. It gives those tests about a tenth of
+LARGE, FEWER_TRIALS = 50_000_000, 3  # cells from which time matters more than smoother scores
+# Taken off the z score of a spread, or of a second round. It gives those tests a twentieth of
 # the weight of a feature's own, so they hardly raise the bar for the others.
-SECONDARY_PENALTY = 0.7
+SECONDARY_PENALTY = 0.9
 # A feature that wanders like a price level remembers past labels, so training rows from after a
 # fold betray what happened in it, and a random walk seems to revert (Dickey and Fuller's bias).
 # The bias is bounded whatever the sample's length, and vanishes for a quick feature.
-MAX_UNIT_ROOT_BIAS, BIAS_PER_SLOWNESS = 1.3, 3.0
+SLOWNESS, UNIT_ROOT_BIAS = (0.05, 0.45), (0.0, 1.3)  # in a line between these, and flat outside
 # A shadow can predict too, as when a weekday is shifted by whole weeks. It cannot veto a feature
 # whose p-value is this share of alpha.
 BEYOND_VETO = 0.1
@@ -50,12 +51,17 @@ class HoldoutRule(Rule):
     def __init__(self, problem: Problem) -> None:
         super().__init__(problem)
         settings, timeline, table = self.settings, problem.timeline, problem.table
-        self.trials = settings.n_trials or TRIALS
+        self.trials = settings.n_trials or (TRIALS if table.codes.size < LARGE else FEWER_TRIALS)
         self.folds = len(problem.splits) if problem.splits else int(settings.cv)
         self.most_jobs = self.trials * self.folds
         span, memory = settings.horizon or 1, len(label_memory(timeline, self.target.outputs))
         self.horizon = settings.horizon or memory
         self.gap = max(span, memory) if memory > 1 or settings.horizon else 0
+        if timeline.by == "era" and not settings.horizon:
+            # With no symbols to follow, overlap cannot be seen, so allow as much as a block holds.
+            span = self.gap = max(self.gap, timeline.n_times // MIN_BLOCKS + 1)
+        if timeline.by == "group" and problem.splits and not settings.horizon:
+            self.gap = 0  # a splitter deals groups out in no order
         if timeline.n_times < max(2 * self.folds, 4 * self.horizon):
             raise DataError(
                 f"too few rows for the folds: {timeline.n_times} points in time cannot hold "
@@ -66,7 +72,7 @@ class HoldoutRule(Rule):
         # Given columns join the forest, so that it can find what works only together with them.
         self.columns = np.union1d(problem.columns, table.given)
         memory, width = max(span, len(correlation)), len(self.columns)
-        self.blocks = make_blocks(timeline, self.target, memory, self.folds, width, problem.pool)
+        self.blocks = make_blocks(timeline, self.target, memory, self.folds, problem.pool)
 
         features = self.columns[self.columns < table.n_features]
         interactions = find_interactions(
@@ -83,7 +89,7 @@ class HoldoutRule(Rule):
         shares = np.random.default_rng(problem.seed).uniform(0.2, 0.8, self.trials)
         self.offsets = (shares * timeline.n_times).astype(int)
         slowness = measure_slowness(timeline, table, problem.pool)[self.columns]
-        self.bias = np.minimum(MAX_UNIT_ROOT_BIAS, BIAS_PER_SLOWNESS * slowness)
+        self.bias = np.interp(slowness, SLOWNESS, UNIT_ROOT_BIAS)
         self.penalties = SECONDARY_PENALTY * (self.columns >= table.n_features)
         self.tested = np.isin(self.columns, problem.columns)
 
@@ -130,7 +136,7 @@ class HoldoutRule(Rule):
         # shadow is fitted to noise alone, and so measures the extra variance. One degree of
         # freedom is free: a lone slope loses as much whenever it learns the wrong sign.
         width = len(self.columns)
-        self.shadow_variance += self.trial_gains.chance_variance()[width:]
+        self.shadow_variance += self.trial_gains.variances[0][width:]
         # The gains are a sum of so many trials, and their variance grows with the square.
         refit = self.shadow_variance * (job.trial + 1) * (1 - 1 / self.freedom[self.columns])
         # The bias only helps a bet on reversal. An effect that follows the latest labels, as
