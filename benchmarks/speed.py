@@ -83,17 +83,34 @@ def threads_and_floor(tasks):
         )
 
 
+def panel(symbols=300, dates=2_200, width=200):
+    """Families of ten near-copies, half of which move a label ranked within each date."""
+    rng, rows = np.random.default_rng(0), symbols * dates
+    X = rng.standard_normal((width, rows), np.float32)
+    for first in range(0, width, 10):
+        X[first : first + 10] += 2 * rng.standard_normal(rows, np.float32)
+    index = pd.MultiIndex.from_product([pd.date_range("2000", periods=dates), range(symbols)])
+    y = pd.Series(0.01 * X[:100:10].sum(axis=0) + rng.normal(size=rows), index)
+    return pd.DataFrame(X.T, index, copy=False), y.groupby(level=0).rank(pct=True)
+
+
+def report_cost(X, y, **options):
+    seconds = fastest(lambda: ours(X, y, **options), 2)
+    tracemalloc.start()  # Numba's allocations are traced too
+    ours(X, y, **options)
+    peak = tracemalloc.get_traced_memory()[1] / 2**30
+    tracemalloc.stop()
+    print(f"{len(X):>9,} x {X.shape[1]:<6,} {seconds:6.2f} s, {peak:.2f} GiB above the input")
+
+
 def growth():
     for rows, width in [(100_000, 100), (1_000_000, 100), (2_000, 1_000), (2_000, 10_000)]:
         rng = np.random.default_rng(0)
         X = rng.standard_normal((rows, width), np.float32)
         y = X[:, 0] + np.sign(X[:, 1] * X[:, 2]) + rng.normal(0, 3, rows) > 0
-        seconds = fastest(lambda X=X, y=y: ours(X, y), 2)
-        tracemalloc.start()  # Numba's allocations are traced too
-        ours(X, y)
-        peak = tracemalloc.get_traced_memory()[1] / 2**30
-        tracemalloc.stop()
-        print(f"{rows:>9,} x {width:<6,} {seconds:6.2f} s, {peak:.2f} GiB above the input")
+        report_cost(X, y)
+    for width in (200, 1_000):
+        report_cost(*panel(width=width), horizon=5)
 
 
 if __name__ == "__main__":

@@ -11,6 +11,7 @@ import numpy as np
 
 from quantsel.selection.compiled import kernel
 from quantsel.selection.dependence import autocorrelation, fading_lag
+from quantsel.selection.panels import means_by
 from quantsel.selection.target import Target
 from quantsel.selection.timeline import Timeline
 
@@ -47,10 +48,17 @@ def make_blocks(
     # Steps of the golden ratio spread evenly, yet never fall in step with a daily or yearly cycle.
     shares = 0.1 + 0.8 * (np.arange(FAR, VERSIONS) * (5**0.5 - 1) / 2 % 1)
     offsets = [0, -1, *(times * shares).astype(int)]
+    means = means_by(timeline.symbol, weighted)
     labels = np.empty((*weighted.shape, VERSIONS), np.float32)
 
     def fill(version: int) -> None:
-        labels[..., version] = weighted.take(timeline.shifted(offsets[version]), axis=1)
+        moved = weighted.take(timeline.shifted(offsets[version]), axis=1)
+        if version >= FAR and timeline.n_symbols > 1:
+            # A shift in time keeps each symbol's mean, which a feature may truly predict. A
+            # random sign keeps only its size, as in the wild cluster bootstrap.
+            flipped = np.random.default_rng(version).integers(2, size=timeline.n_symbols)
+            moved -= (2 * flipped * means)[:, timeline.symbol]
+        labels[..., version] = moved
 
     list(pool.map(fill, range(VERSIONS)))
     between = autocorrelation(np.add.reduceat(weighted, starts[:-1], axis=1), count // 5 + 1)

@@ -11,10 +11,9 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from quantsel.errors import DataError
 from quantsel.selection.sampling import column_chunks, read_values
 from quantsel.selection.splines import spline_basis, whitening
-from quantsel.selection.table import MISSING, Table, bin_values
+from quantsel.selection.table import BINS, MISSING, Table, bin_values
 from quantsel.selection.target import Target
 
 KNOTS, PAIR_KNOTS = 10, 5
@@ -57,10 +56,7 @@ class Conditioning:
         return values - slopes.astype(np.float32) @ self.basis
 
     def label(self, target: Target) -> Target:
-        left = self.residuals(target.outputs)
-        if (left**2).sum() < 1e-8 * (target.outputs**2).sum():
-            raise DataError("the given columns determine y exactly, so nothing can add to them")
-        return target.with_outputs(left)
+        return target.with_outputs(self.residuals(target.outputs))
 
     def table(self, table: Table, pool: Executor) -> Table:
         """Replace each related column by the residual of its normal scores."""
@@ -87,4 +83,7 @@ class Conditioning:
             derived[at] |= related
 
         list(pool.map(partial_out, column_chunks(*codes.shape)))
+        # A column that the given ones determine may still have a spread that they know nothing of.
+        hollow = derived & (np.count_nonzero(counts, axis=1) < 2)[table.owners]
+        counts[hollow] = len(table.rows) * (np.arange(BINS) == 0)
         return replace(table, codes=codes, counts=counts, derived=derived, given=self.given)

@@ -96,9 +96,11 @@ class _Regression:
         needs = np.array([[column in part for column in columns] for part, _ in parts])
         self.needs = np.repeat(needs, [len(basis) for _, basis in parts], axis=0).astype(np.float32)
         root = np.sqrt(target.weights[sample])
-        self.basis = np.vstack([basis for _, basis in parts])
+        self.basis, end = np.empty((len(self.needs), len(rows)), np.float32), len(self.needs)
+        while parts:  # each part is let go as it is copied
+            basis = parts.pop()[1]
+            self.basis[end - len(basis) : end], end = basis * root, end - len(basis)
         self.y = target.outputs[:, sample] * root
-        self.basis *= root
         self.y /= np.linalg.norm(self.y).clip(1e-30)
         self.gram = (self.basis @ self.basis.T).astype(np.float64)
         self.moments = (self.basis @ self.y.T).astype(np.float64)

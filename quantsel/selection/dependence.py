@@ -15,7 +15,7 @@ FADED = 0.05
 AUTOCORRELATION_ROWS = 1 << 16
 SLOWNESS_ROWS = 1 << 15
 STRETCHES = 10
-REGIMES = 120
+REGIMES, SHORTEST_GAP = 120, 5  # so a regime outlasts a sixtieth of the period, and ten bars
 MAX_REGIME_SHARE = 0.9
 
 
@@ -45,7 +45,7 @@ def without_regimes(timeline: Timeline, target: Target, span: int, memory: int) 
     A decade of volatility is a handful of regimes, too few to prove anything; the many smaller
     swings within them can. Only later labels are used, as features remember the earlier ones.
     """
-    gap = max(span, timeline.n_times // REGIMES, 2)
+    gap = max(span, timeline.n_times // REGIMES, SHORTEST_GAP)
     if memory <= 2 * gap:
         return target
     outputs = target.outputs

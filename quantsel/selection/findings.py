@@ -18,6 +18,7 @@ from quantsel.selection.rules.base import (
     Outcome,
     Rule,
 )
+from quantsel.selection.settings import Settings
 from quantsel.selection.table import Table
 from quantsel.selection.tally import Tally
 from quantsel.selection.target import Target
@@ -51,7 +52,7 @@ def collect_findings(
     def of_best_test(read: Callable[[Rule, Tally], np.ndarray]) -> np.ndarray:
         return np.concatenate([read(*parts) for parts in rounds], axis=-1)[..., sources]
 
-    faults, score = first.problem.table.faults[:width], outcome.score[:width]
+    faults, score = first.problem.table.faults[sources % first.width], outcome.score[:width]
     usable, offered = faults == "", np.setdiff1d(np.arange(width), table.given)
     decisions = np.where(usable, outcome.decisions[:, :width], REJECTED)
     status, place, adds = decisions[-1], np.full(width, np.nan), np.full(width, np.nan)
@@ -66,7 +67,9 @@ def collect_findings(
     correlation = rank_correlation(table, compared)
     cluster = -1 - np.arange(width)
     cluster[compared], drawn = find_clusters(correlation, settings.cluster_correlation)
-    selected, reason = _selection(first, names, order, status, core, cluster, always_keep)
+    selected, reason = _selection(
+        settings, names, order, status, core, cluster, always_keep, faults
+    )
 
     effect = np.where(usable, of_best_test(lambda _, tally: tally.effects), np.nan)
     error = tally.rows_held_out**-0.5 if outcome.effect_error is None else outcome.effect_error
@@ -116,16 +119,16 @@ def collect_findings(
 
 
 def _selection(
-    rule: Rule,
+    settings: Settings,
     names: pd.Index,
     order: np.ndarray,
     status: np.ndarray,
     core: Core,
     cluster: np.ndarray,
     always_keep: np.ndarray,
+    faults: np.ndarray,
 ) -> tuple[np.ndarray, np.ndarray]:
     """Which features `transform` keeps, and why if not by their status."""
-    settings, faults = rule.settings, rule.problem.table.faults[: len(names)]
     selected = always_keep | (status >= (TENTATIVE if settings.keep_tentative else CONFIRMED))
     reason = np.where((faults == "") & always_keep, "always kept", faults).astype(object)
     if settings.core_only:

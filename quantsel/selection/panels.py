@@ -14,7 +14,7 @@ def adjust_labels(timeline: Timeline, target: Target) -> Target:
     """Centre a relative label on each date, and shrink lasting differences between symbols."""
     outputs = within_dates = target.outputs
     if timeline.n_symbols > 1:
-        means = _means(timeline.time, outputs)
+        means = means_by(timeline.time, outputs)
         sizes = np.bincount(timeline.time)
         within_dates = outputs - means[:, timeline.time]
         # Ranks have a mean that shifts with the number of symbols, which is the market's doing.
@@ -37,8 +37,8 @@ def _lasting_differences(units: np.ndarray, outputs: np.ndarray) -> np.ndarray |
     place[order] = np.arange(len(units)) - np.repeat(sizes.cumsum() - sizes, sizes)
     # Long runs of a unit's rows are nearly independent, even if its labels overlap.
     parts = units * PARTS + place * PARTS // sizes[units]
-    part_sizes, means = np.bincount(parts), _means(units, outputs)
-    gaps = _means(parts, outputs) - means[:, np.arange(len(part_sizes)) // PARTS]
+    part_sizes, means = np.bincount(parts), means_by(units, outputs)
+    gaps = means_by(parts, outputs) - means[:, np.arange(len(part_sizes)) // PARTS]
     between_df, within_df = len(sizes) - 1, np.count_nonzero(part_sizes) - len(sizes)
     if between_df < 1 or within_df < 1:
         return 0.0
@@ -50,5 +50,6 @@ def _lasting_differences(units: np.ndarray, outputs: np.ndarray) -> np.ndarray |
     return ((1 - kept) * means)[:, units]
 
 
-def _means(numbers: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+def means_by(numbers: np.ndarray, outputs: np.ndarray) -> np.ndarray:
+    """Each output's mean over the rows that bear each number."""
     return np.array([np.bincount(numbers, y) for y in outputs]) / np.bincount(numbers).clip(1)

@@ -10,7 +10,7 @@ import numpy as np
 import pandas as pd
 from sklearn.base import is_classifier, is_regressor
 
-from quantsel.errors import ConfigError, unknown
+from quantsel.errors import ConfigError, DataError, unknown
 from quantsel.selection.conditioning import Conditioning
 from quantsel.selection.copies import merge_copies
 from quantsel.selection.core import Core, find_core
@@ -38,6 +38,8 @@ MIN_ROWS = 10
 # A second round is given the first few of the core if they explain this share of the variance.
 # Any less would raise no z score by more than 5%.
 MASKING_SHARE, MOST_MASKING = 0.1, 5
+EXACT = 1e-4  # a fit that leaves less of the label leaves only rounding error
+THINNED_CELLS = 1 << 28
 
 
 def screen(
@@ -61,26 +63,34 @@ def screen(
     rng = np.random.default_rng([seed, 2])
     groups = groups if holdout else None
     timeline = read_timeline(frame, rows, labels, groups, settings.ordered, rng, strict=holdout)
+    horizon = settings.horizon
+    if holdout and horizon and timeline.by == "time":
+        # Labels half a horizon apart say nearly all that those between them do.
+        stride = min(-(-horizon // 2), 1 + len(rows) * frame.shape[1] // THINNED_CELLS)
+        timeline, settings = (
+            timeline.every(stride),
+            replace(settings, horizon=-(-horizon // stride)),
+        )
     target = encode_target(labels[timeline.rows], weights[timeline.rows], _task(settings), holdout)
     splits = _own_splits(settings.cv, frame, labels, groups, timeline) if holdout else None
 
     threads = thread_count(settings.n_jobs, *choice)
     with explained_memory_errors(choice.device), thread_pool(threads) as pool:
-        table, unexplained, problem = _prepare(frame, target, timeline, given, settings, pool)
+        table, problem = _prepare(frame, target, timeline, given, settings, pool)
         first = RULES[settings.method](replace(problem, splits=splits, seed=seed))
         rounds = [(first, run_trials(first, choice))]
         outcome = first.outcome()
-        core = _core(table, unexplained, outcome, [first])
+        core = _core(first, table, _confirmed(outcome))
         masking = core.members[:MOST_MASKING]
-        if holdout and MASKING_SHARE < core.adds[:MOST_MASKING].sum() < 1 - 1e-4:
-            again = _given(first, table, np.union1d(given, masking))
-            if np.isin(again.columns, np.flatnonzero(outcome.decisions[-1] != CONFIRMED)).any():
+        if holdout and MASKING_SHARE < core.adds[:MOST_MASKING].sum() < 1 - EXACT:
+            again, before = _given(first, table, np.union1d(given, masking)), _confirmed(outcome)
+            if len(np.setdiff1d(table.owners[again.columns], before)):
                 second = HoldoutRule(again)
                 rounds.append((second, run_trials(second, choice)))
-                before, outcome = outcome.decisions[-1], second.outcome([first])
-                if ((before == CONFIRMED) != (outcome.decisions[-1] == CONFIRMED)).any():
-                    core = _core(table, unexplained, outcome, [first, second])
-        return collect_findings(frame.columns, table, target, rounds, outcome, core, always_keep)
+                outcome = second.outcome([first])
+                core = _extended(core, first, second, table, before, _confirmed(outcome))
+        found = collect_findings(frame.columns, table, target, rounds, outcome, core, always_keep)
+    return found._replace(horizon=horizon) if holdout and horizon else found
 
 
 def _prepare(
@@ -90,14 +100,16 @@ def _prepare(
     given: np.ndarray,
     settings: Settings,
     pool: Executor,
-) -> tuple[Table, Target, Problem]:
-    """The binned table, what the given columns leave of the label, and the first round."""
+) -> tuple[Table, Problem]:
+    """The binned table, and the first round, in which the given columns are partialled out."""
     holdout, rows = settings.method == "holdout", timeline.rows
     frame, categorical = numeric_columns(frame)
     conditioning = None
     if len(given):
         conditioning = Conditioning(frame, rows, given, categorical, target.weights)
-        target = conditioning.label(target)
+        whole, target = target.scale, conditioning.label(target)
+        if target.scale < EXACT * whole:
+            raise DataError("the given columns determine y exactly, so nothing can add to them")
     spreads = Spreads()
     if holdout:
         target = adjust_labels(timeline, target)
@@ -106,7 +118,7 @@ def _prepare(
     if holdout and timeline.by == "guess":
         refuse_hidden_order(table, target)
     tested = table if conditioning is None else conditioning.table(table, pool)
-    return table, target, Problem(settings, tested, target, timeline, None, 0, pool)
+    return table, Problem(settings, tested, target, timeline, None, 0, pool)
 
 
 def _given(first: Rule, table: Table, given: np.ndarray) -> Problem:
@@ -122,11 +134,27 @@ def _given(first: Rule, table: Table, given: np.ndarray) -> Problem:
     return replace(problem, table=table, target=adjust_labels(problem.timeline, target))
 
 
-def _core(table: Table, target: Target, outcome: Outcome, rules: list[Rule]) -> Core:
-    confirmed = np.flatnonzero(outcome.decisions[-1] == CONFIRMED)
-    confirmed = confirmed[np.argsort(-outcome.score[confirmed], kind="stable")]
-    terms, problem = [term for rule in rules for term in rule.terms], rules[0].problem
-    return find_core(table, target, problem.timeline, confirmed, terms, problem.settings.alpha)
+def _confirmed(outcome: Outcome) -> np.ndarray:
+    """The confirmed columns, best first."""
+    columns = np.flatnonzero(outcome.decisions[-1] == CONFIRMED)
+    return columns[np.argsort(-outcome.score[columns], kind="stable")]
+
+
+def _core(rule: Rule, table: Table, candidates: np.ndarray) -> Core:
+    target, timeline = rule.problem.target, rule.problem.timeline
+    return find_core(table, target, timeline, candidates, rule.terms, rule.settings.alpha)
+
+
+def _extended(
+    core: Core, first: Rule, second: Rule, table: Table, before: np.ndarray, after: np.ndarray
+) -> Core:
+    """The first round's core, followed by that of the features that only the second confirmed."""
+    if not np.isin(core.members, after).all():  # more tests have raised the bar a little
+        core = _core(first, table, before[np.isin(before, after)])
+    given = np.union1d(table.given, core.members).astype(np.int64)
+    more = _core(second, replace(table, given=given), after[~np.isin(after, before)])
+    left = (second.problem.target.scale / first.problem.target.scale) ** 2
+    return Core(core.members + more.members, np.append(core.adds, more.adds * left))
 
 
 def _flag_columns(names: pd.Index, wanted: Sequence[str | int] | None, option: str) -> np.ndarray:
@@ -151,6 +179,8 @@ def _task(settings: Settings) -> Task:
     if not hasattr(settings.estimator, "__sklearn_tags__"):
         raise ConfigError(f"estimator must be a scikit-learn model, not {settings.estimator!r}")
     if is_classifier(settings.estimator):
+        if settings.method != "holdout" and settings.given is not None and len(settings.given):
+            raise ConfigError("given needs method='holdout' if the estimator is a classifier")
         return "classification"
     return "regression" if is_regressor(settings.estimator) else settings.task
 

@@ -229,7 +229,8 @@ class BorutaShap(SelectorMixin, BaseEstimator):
         Returns
         -------
         xgboost.Booster
-            It takes every column of `X` as numbers, and predicts the label or each class's chance.
+            It takes every column of `X` as numbers, and predicts the label, or each class's chance
+            on its own.
         """
         check_is_fitted(self)
         return self._forest.booster

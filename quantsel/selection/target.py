@@ -73,7 +73,7 @@ def encode_target(labels: np.ndarray, weights: np.ndarray, task: Task, tamed: bo
 def _standardised(values: np.ndarray, weights: np.ndarray) -> tuple[np.ndarray, np.ndarray, float]:
     centre = (values * weights).mean(axis=1, dtype=np.float64)
     centred = values - centre[:, None]
-    scale = float(np.sqrt((centred**2 * weights).mean(axis=1).sum())) or 1.0
+    scale = float(np.sqrt((centred**2 * weights).mean(axis=1).sum())) or 1e-30
     return (centred / scale).astype(np.float32), centre, scale
 
 

@@ -50,6 +50,15 @@ class Timeline:
         """Each row's number, in each grouping whose members may differ for good."""
         return [units for units in (self.symbol, self.groups) if units is not None and units.any()]
 
+    def every(self, stride: int) -> "Timeline":
+        """The rows of every so many times."""
+        if stride == 1:
+            return self
+        kept = self.time % stride == 0
+        groups = None if self.groups is None else pd.factorize(self.groups[kept])[0]
+        symbol = pd.factorize(self.symbol[kept], sort=True)[0]
+        return Timeline(self.rows[kept], self.time[kept] // stride, symbol, self.by, groups)
+
     def shifted(self, offset: int) -> np.ndarray:
         """For each row, the same symbol's row `offset` times later, wrapping round the end.
 

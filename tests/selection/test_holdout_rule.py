@@ -115,22 +115,6 @@ def test_finds_a_line_and_a_u(kind):
     assert fit(X, y).confirmed_ == ["a", "b"]
 
 
-@pytest.mark.parametrize(
-    ("signal", "expected"),
-    [
-        (lambda X: np.sign(X["c"] * X["d"]), "cd"),
-        (lambda X: np.sin(6 * X["e"]), "e"),
-        (lambda X: 4 * (X["f"] > 2), "f"),
-        (lambda X: np.sign(X["a"] * X["b"]) * (1 + np.sign(X["c"])), "abc"),
-    ],
-    ids=["pair", "wave", "tail", "triple"],
-)
-def test_finds_other_shapes(signal, expected):
-    rng = np.random.default_rng(1)
-    X = slow_series(rng, 3000, list("abcdefgh"), memory=0.3)
-    assert fit(X, 0.4 * signal(X) + rng.normal(size=3000)).confirmed_ == list(expected)
-
-
 def test_one_long_crisis_does_not_drown_the_evidence_of_calm_years():
     rng = np.random.default_rng(0)
     X = slow_series(rng, 2400, ["swings", "decoy"])

@@ -1,0 +1,99 @@
+import numpy as np
+import pandas as pd
+import pytest
+
+from tests.selection.tables import fit, slow_series
+
+ROWS = 4000
+
+
+def table(seed=0):
+    rng = np.random.default_rng(seed)
+    return slow_series(rng, ROWS, list("abcdefgh"), memory=0.5), rng.normal(size=ROWS), rng
+
+
+@pytest.mark.parametrize(
+    ("signal", "expected"),
+    [
+        (lambda X: 0.4 * np.sign(X.c * X.d), "cd"),
+        (lambda X: 0.4 * np.sin(6 * X.e), "e"),
+        (lambda X: 1.6 * (X.f > 2), "f"),
+        (lambda X: 0.8 * X.a.between(0.3, 0.5), "a"),
+        (lambda X: 0.4 * np.sign(X.a * X.b) * (1 + np.sign(X.c)), "abc"),
+        (lambda X: 0.6 * X.a * (X.b > 1), "ab"),
+        (lambda X: 1.2 * X.a * (X.b < -1.6), "ab"),
+        (lambda X: 0.3 * X.a * np.sign(X.b.abs() - 0.67), "ab"),
+        (lambda X: 10 * X.a + 0.2 * X.b, "ab"),
+        (lambda X: 10 * np.sin(2 * X.a) + 0.3 * X.b.abs(), "ab"),
+        (lambda X: 6 * X.a * X.b + 0.2 * X.c, "abc"),
+    ],
+    ids=lambda value: value if isinstance(value, str) else "",
+)
+def test_finds_exactly_the_columns_of_a_shape(signal, expected):
+    X, noise, _ = table()
+    selector = fit(X, signal(X) + noise, alpha=0.01)
+    assert selector.confirmed_ == sorted(selector.core_) == list(expected)
+
+
+@pytest.mark.parametrize("gap", [0.15, 0.01])
+@pytest.mark.parametrize("engine", ["native", "xgboost"])
+def test_finds_the_spread_of_near_copies(gap, engine):
+    X, noise, _ = table()
+    y = 0.25 * (X.a - X.b) + noise
+    X = X.assign(a=X.c + gap * X.a, b=X.c + gap * X.b).drop(columns="c")
+    selector = fit(X, y, alpha=0.01, engine=engine, n_trials=2, n_estimators=8)
+    assert selector.confirmed_ == sorted(selector.core_) == ["a", "b"]
+    assert selector.summary()["test"]["a"] == "spread to b"
+
+
+def test_finds_a_column_that_only_cleans_another():
+    X, noise, _ = table()
+    assert fit(X.assign(a=X.a + X.b), 0.3 * X.a + noise, alpha=0.01).confirmed_ == ["a", "b"]
+
+
+def test_a_continuous_label_is_judged_by_its_mean():
+    X, noise, rng = table()
+    crashes = noise - 8.0 * (rng.random(ROWS) < 0.05) * (X.a > 0)
+    skewed = (rng.exponential(size=ROWS) - 1) * np.sign(X.a)
+    assert fit(X, crashes, alpha=0.01).confirmed_ == ["a"]
+    assert fit(X, skewed, alpha=0.01).confirmed_ == []
+    assert fit(X, skewed.rank(), alpha=0.01).confirmed_ == ["a"]
+
+
+def test_noise_that_grows_with_a_feature_does_not_inflate_its_score():
+    scores = []
+    for seed in range(30):
+        X, noise, _ = table(seed)
+        scores.append(fit(X[["a"]], np.exp(X.a) * noise, n_trials=1).summary()["score"]["a"])
+    assert max(scores) < 2.6
+
+
+def test_shadows_price_what_a_flexible_fit_learns_from_noise():
+    # Folds train on each other, which without the shadows' variance would make this about 1.4.
+    scores = []
+    for seed in range(4):
+        rng = np.random.default_rng(seed)
+        X = pd.DataFrame(rng.integers(25, size=(1500, 50))).astype("category")
+        scores += fit(X, rng.normal(size=1500)).summary()["score"].tolist()
+    assert 0.75 < np.std(scores) < 1.15
+
+
+def test_a_reversal_in_a_price_level_needs_more_evidence_than_one_in_a_quick_feature():
+    rng = np.random.default_rng(0)
+    X = pd.DataFrame({"level": rng.normal(size=ROWS).cumsum(), "quick": rng.normal(size=ROWS)})
+    y = rng.normal(size=ROWS) - 0.1 * ((X - X.mean()) / X.std()).sum(axis=1)
+    summary = fit(X, y, ordered=True).summary()
+    shortfall = summary["effect"] * ROWS**0.5 - summary["score"]
+    assert shortfall["level"] > shortfall["quick"] + 0.8
+
+
+def test_a_crowd_of_near_copies_costs_a_lone_feature_little():
+    X, noise, rng = table()
+    y = 0.06 * X.a + noise
+    crowd = pd.DataFrame(X[["b"]].to_numpy() + 0.3 * rng.normal(size=(ROWS, 50)), X.index)
+    strangers = pd.DataFrame(rng.normal(size=(ROWS, 50)), X.index)
+    alone, crowded, among = (
+        fit(X[["a"]].join(others.add_prefix("x")), y).evidence_.threshold
+        for others in (X[[]], crowd, strangers)
+    )
+    assert alone < crowded < among - 0.4
