@@ -147,6 +147,14 @@ def test_an_exported_table_can_be_screened():
     assert {row["feature"] for row in found} == {"=cheat", "other"}
 
 
+def test_select_takes_given_columns_and_can_keep_the_core_alone():
+    a, b, blur, noise = np.random.default_rng(0).normal(size=(4, 600))
+    table = pd.DataFrame({"a": a, "b": b, "b2": b + 0.5 * blur, "label": a + b + noise})
+    table.to_csv("x.csv", index=False)
+    found = json.loads(call("select x.csv --target label --given a --core --json").stdout)
+    assert (found["confirmed"], found["core"], found["selected"]) == (["b", "b2"], ["b"], ["b"])
+
+
 def test_audit_names_each_leak():
     assert "No look-ahead" in call("audit c.yaml --plugin loud.py").stdout
     line = "audit c.yaml --plugin leaky.py --set strategy.name=leaky.py:peek"

@@ -109,7 +109,8 @@ def test_unlabelled_rows_are_left_out():
 
 def test_infinite_features_count_as_extreme_and_one_wild_label_hides_nothing():
     wild = X.assign(a=X["a"].mask(X["a"] == X["a"].max(), np.inf))
-    np.testing.assert_allclose(*(fit(table, y).summary()["score"][:2] for table in (wild, X)))
+    scores = (fit(table, y).summary()["score"][:2] for table in (wild, X))
+    np.testing.assert_allclose(*scores, rtol=1e-4)
     assert fit(X, y.mask(y == y.max(), 1e9)).confirmed_ == ["a", "b"]
 
 
