@@ -11,6 +11,7 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
+from quantsel.selection.panels import means_by
 from quantsel.selection.sampling import column_chunks, read_values
 from quantsel.selection.splines import spline_basis, whitening
 from quantsel.selection.table import BINS, MISSING, Table, bin_values
@@ -20,7 +21,9 @@ KNOTS, PAIR_KNOTS = 10, 5
 ROWS_PER_KNOT, BASIS_CELLS = 20, 1 << 26  # many given columns, or few rows, get fewer knots
 # Shares of a column's variance that the given columns explain. Below the first it is left as it
 # is, with its ties and its shape. Above the second only the rounding of its bins would be left.
-UNRELATED, DETERMINED = 0.1, 0.99
+UNRELATED, DETERMINED = 0.02, 0.99
+MOST_JUMPS, MIN_JUMP_Z = 3, 4.0  # for each given column
+SWEEPS = 3  # of taking out means, if several given columns have many categories
 
 
 class Conditioning:
@@ -39,19 +42,49 @@ class Conditioning:
         room = min(len(rows) // ROWS_PER_KNOT, BASIS_CELLS // len(rows))
         knots = int(np.clip(room // len(given), 2, KNOTS))
 
-        def spline(at: int, knots: int) -> np.ndarray:
-            values = read_values(frame, rows, slice(at, at + 1))[0]
-            return spline_basis(values, knots, categorical[at])
+        self.frame, self.rows = frame, rows
 
-        splines = [spline(at, knots) for at in given]
+        def spline(at: int, knots: int) -> np.ndarray:
+            return spline_basis(self._column(at), knots, categorical[at])
+
+        # Categories, of which there may be hundreds, are absorbed by taking out their means.
+        self.factors = [
+            pd.factorize(self._column(at), use_na_sentinel=False)[0]
+            for at in given[categorical[given]]
+        ]
+        self.splines = {at: spline(at, knots) for at in given[~categorical[given]]}
+        functions = [np.full((1, len(rows)), len(rows) ** -0.5, np.float32), *self.splines.values()]
         for pair in pairs if room >= KNOTS * len(given) + PAIR_KNOTS * len(pairs) else ():
             first, second = (spline(at, PAIR_KNOTS)[-PAIR_KNOTS:] for at in pair)
-            splines += [function * second * np.float32(len(rows) ** 0.5) for function in first]
-        self.basis = np.vstack([np.full(len(rows), len(rows) ** -0.5, np.float32), *splines])
-        gram = np.array([self.basis @ (function * weights) for function in self.basis])
-        self.whiten = whitening(gram)
+            functions += [function * second * np.float32(len(rows) ** 0.5) for function in first]
+        self._use(functions)
+
+    def add_jumps(self, outputs: np.ndarray) -> None:
+        """Add a step wherever the label jumps along a given column, which no spline can follow.
+
+        Otherwise a flag for that same threshold would seem to add to the column.
+        """
+        for at, spline in self.splines.items():
+            values = self._column(at)
+            order = np.argsort(values)
+            share = np.arange(1, len(order) + 1) / len(order)
+            # The squared length of what the spline leaves of each possible step.
+            size = len(order) * share * (1 - share) - (spline[:, order].cumsum(axis=1) ** 2).sum(
+                axis=0
+            )
+            size[~np.append(np.diff(values[order].clip(-1e300, 1e300)) > 0, False) | (size < 1)] = (
+                np.inf
+            )
+            for _ in range(MOST_JUMPS):
+                left = self.residuals(outputs)[:, order]
+                gains = (left.cumsum(axis=1) ** 2).sum(axis=0) / size
+                if gains.max() <= MIN_JUMP_Z**2 * (left**2).mean(axis=1).sum():
+                    break
+                step = (values > values[order[gains.argmax()]]) * size[gains.argmax()] ** -0.5
+                self._use([self.basis, (step - step.mean()).astype(np.float32)])
 
     def residuals(self, values: np.ndarray) -> np.ndarray:
+        values = self._absorbed(values)
         slopes = (values * self.weights) @ self.basis.T @ self.whiten.T @ self.whiten
         return values - slopes.astype(np.float32) @ self.basis
 
@@ -66,6 +99,7 @@ class Conditioning:
             table.derived.copy(),
         )
         scores = table.normal_scores
+        fitted = len(self.whiten) + sum(levels.max() for levels in self.factors)
 
         def partial_out(at: slice) -> None:
             codes[at] = table.codes[at]
@@ -74,7 +108,7 @@ class Conditioning:
             missing = codes[at] == MISSING
             left[missing] = 0
             unexplained = (left**2).sum(axis=1) / (values**2).sum(axis=1).clip(1e-30)
-            unexplained /= max(1 - len(self.whiten) / len(table.rows), 1e-9)  # as in adjusted R²
+            unexplained /= max(1 - fitted / len(table.rows), 1e-9)  # as in adjusted R²
             left[missing] = np.nan
             left[unexplained < 1 - DETERMINED] = 0
             related = (unexplained < 1 - UNRELATED) & ~table.categorical[at] & values.any(axis=1)
@@ -87,3 +121,16 @@ class Conditioning:
         hollow = derived & (np.count_nonzero(counts, axis=1) < 2)[table.owners]
         counts[hollow] = len(table.rows) * (np.arange(BINS) == 0)
         return replace(table, codes=codes, counts=counts, derived=derived, given=self.given)
+
+    def _column(self, at: int) -> np.ndarray:
+        return read_values(self.frame, self.rows, slice(at, at + 1))[0]
+
+    def _use(self, functions: list[np.ndarray]) -> None:
+        self.basis = self._absorbed(np.vstack(functions))
+        self.whiten = whitening(np.array([self.basis @ (row * self.weights) for row in self.basis]))
+
+    def _absorbed(self, values: np.ndarray) -> np.ndarray:
+        for levels in self.factors * (SWEEPS if len(self.factors) > 1 else 1):
+            means = means_by(levels, values * self.weights) / means_by(levels, self.weights[None])
+            values = values - means.astype(np.float32)[:, levels]
+        return values

@@ -15,8 +15,8 @@ from quantsel.selection.rules.base import (
     REJECTED,
     STATUS_NAMES,
     TENTATIVE,
+    DecisionRule,
     Outcome,
-    Rule,
 )
 from quantsel.selection.settings import Settings
 from quantsel.selection.table import Table
@@ -38,7 +38,7 @@ def collect_findings(
     names: pd.Index,
     table: Table,
     target: Target,
-    rounds: list[tuple[Rule, Tally]],
+    rounds: list[tuple[DecisionRule, Tally]],
     outcome: Outcome,
     core: Core,
     always_keep: np.ndarray,
@@ -49,7 +49,7 @@ def collect_findings(
     names = pd.Index(names.to_flat_index(), name="feature")
     sources = np.arange(width) if outcome.sources is None else outcome.sources[:width]
 
-    def of_best_test(read: Callable[[Rule, Tally], np.ndarray]) -> np.ndarray:
+    def of_best_test(read: Callable[[DecisionRule, Tally], np.ndarray]) -> np.ndarray:
         return np.concatenate([read(*parts) for parts in rounds], axis=-1)[..., sources]
 
     faults, score = first.problem.table.faults[sources % first.width], outcome.score[:width]

@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from concurrent.futures import Executor
 from dataclasses import replace
+from itertools import combinations, islice
 from numbers import Integral
 from typing import Any
 
@@ -21,7 +22,7 @@ from quantsel.selection.inputs import numeric_columns, usable_rows
 from quantsel.selection.ordering import read_timeline
 from quantsel.selection.panels import adjust_labels
 from quantsel.selection.resources import explained_memory_errors, thread_count, thread_pool
-from quantsel.selection.rules.base import CONFIRMED, Outcome, Problem, Rule
+from quantsel.selection.rules.base import CONFIRMED, DecisionRule, Outcome, Problem
 from quantsel.selection.rules.classic import ClassicRule
 from quantsel.selection.rules.holdout import HoldoutRule
 from quantsel.selection.rules.zones import ZonesRule
@@ -33,13 +34,17 @@ from quantsel.selection.timeline import Timeline
 from quantsel.selection.times import split_index
 from quantsel.selection.trials import run_trials
 
-RULES: dict[str, type[Rule]] = {"holdout": HoldoutRule, "zones": ZonesRule, "classic": ClassicRule}
+RULES: dict[str, type[DecisionRule]] = {
+    "holdout": HoldoutRule,
+    "zones": ZonesRule,
+    "classic": ClassicRule,
+}
 MIN_ROWS = 10
 # A second round is given the first few of the core if they explain this share of the variance.
 # Any less would raise no z score by more than 5%.
 MASKING_SHARE, MOST_MASKING = 0.1, 5
 EXACT = 1e-4  # a fit that leaves less of the label leaves only rounding error
-THINNED_CELLS = 1 << 28
+THINNED_CELLS, MOST_GIVEN_PAIRS = 1 << 28, 3  # these bound time and memory
 
 
 def screen(
@@ -106,7 +111,9 @@ def _prepare(
     frame, categorical = numeric_columns(frame)
     conditioning = None
     if len(given):
-        conditioning = Conditioning(frame, rows, given, categorical, target.weights)
+        pairs = list(islice(combinations(given, 2), MOST_GIVEN_PAIRS))
+        conditioning = Conditioning(frame, rows, given, categorical, target.weights, pairs)
+        conditioning.add_jumps(target.outputs)
         whole, target = target.scale, conditioning.label(target)
         if target.scale < EXACT * whole:
             raise DataError("the given columns determine y exactly, so nothing can add to them")
@@ -121,7 +128,7 @@ def _prepare(
     return table, Problem(settings, tested, target, timeline, None, 0, pool)
 
 
-def _given(first: Rule, table: Table, given: np.ndarray) -> Problem:
+def _given(first: DecisionRule, table: Table, given: np.ndarray) -> Problem:
     """The problem of the `first` round, with more columns given."""
     problem, target = first.problem, first.problem.target
     pairs = [
@@ -140,13 +147,18 @@ def _confirmed(outcome: Outcome) -> np.ndarray:
     return columns[np.argsort(-outcome.score[columns], kind="stable")]
 
 
-def _core(rule: Rule, table: Table, candidates: np.ndarray) -> Core:
+def _core(rule: DecisionRule, table: Table, candidates: np.ndarray) -> Core:
     target, timeline = rule.problem.target, rule.problem.timeline
     return find_core(table, target, timeline, candidates, rule.terms, rule.settings.alpha)
 
 
 def _extended(
-    core: Core, first: Rule, second: Rule, table: Table, before: np.ndarray, after: np.ndarray
+    core: Core,
+    first: DecisionRule,
+    second: DecisionRule,
+    table: Table,
+    before: np.ndarray,
+    after: np.ndarray,
 ) -> Core:
     """The first round's core, followed by that of the features that only the second confirmed."""
     if not np.isin(core.members, after).all():  # more tests have raised the bar a little

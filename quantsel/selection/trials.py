@@ -5,11 +5,11 @@ import numpy as np
 from quantsel.progress import step
 from quantsel.selection.device_tally import DeviceTally
 from quantsel.selection.engines.choice import Choice, array_library, build_engine
-from quantsel.selection.rules.base import Job, Rule
+from quantsel.selection.rules.base import DecisionRule, Job
 from quantsel.selection.tally import Reading, Tally
 
 
-def run_trials(rule: Rule, choice: Choice) -> Tally:
+def run_trials(rule: DecisionRule, choice: Choice) -> Tally:
     """Run the rule's jobs on the pool. Threads change how soon the answer comes, never what it is,
     because each job has its own seed and readings are recorded in the order planned."""
     problem, target = rule.problem, rule.target

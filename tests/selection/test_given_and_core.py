@@ -90,6 +90,36 @@ def test_copies_of_a_given_column_rarely_fool_it(kind):
     assert selector.summary()["reason"]["same"] == "determined by the given columns"
 
 
+def many_categories(rng, a, b, noise):
+    industry, effects = rng.integers(70, size=len(a)), rng.normal(size=70)
+    return {"g": pd.Categorical(industry), "x": effects[industry] + a}, effects[industry] + noise
+
+
+def flag_for_a_jump(rng, a, b, noise):
+    return {"g": a, "x": a > 1, "blurred": a + 0.05 * b > 1}, 1.5 * (a > 1) + noise
+
+
+def echo_of_a_given_pair(rng, a, b, noise):
+    return {"g": a, "g2": b, "x": 0.28 * a + rng.normal(size=len(a))}, a * b + noise
+
+
+def given_with_sentinels(rng, a, b, noise):
+    missing = rng.random(len(a)) < 0.01
+    return {"g": np.where(missing, 1e6, a), "x": a + b}, a * ~missing + noise
+
+
+@pytest.mark.parametrize(
+    "make", [many_categories, flag_for_a_jump, echo_of_a_given_pair, given_with_sentinels]
+)
+def test_nothing_adds_to_given_columns_that_are_hard_to_fit(make):
+    fooled = 0
+    for rng in map(np.random.default_rng, range(10)):
+        columns, y = make(rng, *rng.normal(size=(3, 3000)))
+        given = [name for name in columns if name.startswith("g")]
+        fooled += bool(fit(pd.DataFrame(columns), y, given=given, ordered=True).confirmed_)
+    assert fooled <= 2
+
+
 def test_a_feature_can_add_through_a_given_one():
     rng = np.random.default_rng(0)
     X = slow_series(rng, 3000, ["g", "inside", "gap", "decoy"], memory=0.5)

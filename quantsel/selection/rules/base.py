@@ -63,7 +63,7 @@ class Outcome:
     sources: np.ndarray | None = None  # None: the column's own
 
 
-class Rule(ABC):
+class DecisionRule(ABC):
     """Plans forests, and decides from their readings, which arrive in the order planned."""
 
     score_name: str

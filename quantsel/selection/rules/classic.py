@@ -10,10 +10,10 @@ from quantsel.selection.rules.base import (
     CONFIRMED,
     REJECTED,
     TENTATIVE,
+    DecisionRule,
     Job,
     Outcome,
     Problem,
-    Rule,
 )
 from quantsel.selection.rules.significance import benjamini_hochberg
 from quantsel.selection.shadows import View, shuffled_view
@@ -24,7 +24,7 @@ MAX_OUT_OF_BAG = 20_000
 ROUNDS_AT_ONCE = 8  # fixed, so that the answer does not depend on the number of threads
 
 
-class ClassicRule(Rule):
+class ClassicRule(DecisionRule):
     """Counts the rounds in which a Z score beats the shuffled shadows, and drops the losers."""
 
     score_name = "out-of-bag Z score"

@@ -20,10 +20,10 @@ from quantsel.selection.rules.base import (
     CONFIRMED,
     REJECTED,
     TENTATIVE,
+    DecisionRule,
     Job,
     Outcome,
     Problem,
-    Rule,
 )
 from quantsel.selection.rules.significance import DIMENSIONS, MaxT, benjamini_hochberg, sketch
 from quantsel.selection.shadows import View, shifted_view
@@ -43,7 +43,7 @@ SLOWNESS, UNIT_ROOT_BIAS = (0.05, 0.45), (0.0, 1.3)  # in a line between these, 
 BEYOND_VETO = 0.1
 
 
-class HoldoutRule(Rule):
+class HoldoutRule(DecisionRule):
     """Scores held-out SHAP gain over purged folds, and tests it against the luckiest of all."""
 
     score_name = "held-out evidence (z score)"
@@ -149,7 +149,7 @@ class HoldoutRule(Rule):
         self.score_trial(self.columns[self.tested], scores[np.tile(self.tested, 2)])
         self.trial_gains = Gains(self.blocks, 2 * width)
 
-    def outcome(self, earlier: Sequence[Rule] = ()) -> Outcome:
+    def outcome(self, earlier: Sequence[DecisionRule] = ()) -> Outcome:
         """Judge each feature by its best test in this round or an earlier one."""
         rounds = [rule for rule in (*earlier, self) if isinstance(rule, HoldoutRule)]
         table, alpha = self.problem.table, self.settings.alpha

@@ -10,10 +10,10 @@ from quantsel.selection.rules.base import (
     CONFIRMED,
     REJECTED,
     TENTATIVE,
+    DecisionRule,
     Job,
     Outcome,
     Problem,
-    Rule,
 )
 from quantsel.selection.shadows import View, shuffled_view
 from quantsel.selection.tally import Reading
@@ -22,7 +22,7 @@ TRIALS, DEPTH, TRAINING_SHARE = 20, 6, 0.8
 SAMPLED_TREES = 50
 
 
-class ZonesRule(Rule):
+class ZonesRule(DecisionRule):
     """Counts the trials in which mean |SHAP| on the last fifth beats every shuffled shadow."""
 
     score_name = "mean |SHAP| on the last fifth"
