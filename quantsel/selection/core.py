@@ -22,6 +22,8 @@ RIDGE = 1e-5  # above the rounding error that an exact copy leaves
 # A feature must explain this share of what is left, times the share explained so far. In a long
 # table that keeps out what is significant only because no spline is a perfect fit.
 WORTHWHILE = 0.01
+# A needless member costs more than a missed one, which is still confirmed and next in rank.
+STRICTNESS = 0.1
 MOST_MEMBERS, MOST_CANDIDATES, SAMPLE_CELLS = 20, 256, 1 << 25  # these bound time and memory
 
 
@@ -46,7 +48,7 @@ def find_core(
     together = [term.columns for term in terms] + [s.columns for s in table.spreads.kept]
     steps = [(column,) for column in candidates]
     steps += [tuple(c for c in candidates if c in group) for group in together]
-    level = alpha / len(candidates)
+    level = STRICTNESS * alpha / len(candidates)
     members: list[int] = []
 
     while steps := [s for s in dict.fromkeys(steps) if not set(s) <= set(members)]:
