@@ -175,5 +175,6 @@ def _scale_to_adjusted_close(bars: Bars) -> None:
             # Rounding must not part a price from a close that it equalled.
             bars.frame[field] = np.where(bars[field] == close, exact, bars[field] * scale)
     bars.frame["close"] = exact
+    bars.rescale_vwap(close)
     if bars.has("volume", "adj_volume"):  # or a split would look like a surge in trading
         bars.frame["volume"] = np.where(bars["adj_volume"] >= 0, bars["adj_volume"], bars["volume"])

@@ -69,6 +69,15 @@ class Bars:
         backwards = pd.Series(np.r_[np.where(self.follows(), ratios[1:], 1), 1][::-1])
         return backwards.groupby(self.symbol_codes()[::-1]).cumprod().to_numpy()[::-1]
 
+    def rescale_vwap(self, old_close: np.ndarray) -> None:
+        """Scale a kept VWAP as the close has been, or their ratio would foretell each split."""
+        for name, column in list(self.frame.items()):
+            if name.lower() == f"{OTHER}vwap" and pd.api.types.is_numeric_dtype(column):
+                vwap, close = column.to_numpy(float, na_value=np.nan), self["close"]
+                misfits = [np.nansum(np.abs(vwap - c) / (vwap + c)) for c in (old_close, close)]
+                if misfits[0] < misfits[1]:  # otherwise the vendor has adjusted it already
+                    self.frame[name] = vwap * close / old_close
+
     def place(self, row: int) -> str:
         return f"{self.frame['origin'].iloc[row]} {self.frame.index[row]}"
 

@@ -62,9 +62,10 @@ def mend_splits(bars: Bars, repair: bool) -> None:
     bars.report(doubtful, "jumps that look like unadjusted splits", "doubt")
     bars.report(shares != 1, "unadjusted splits repaired", "doubt")
     if len(sure):
-        later = bars.later_product(shares)
+        later, close = bars.later_product(shares), bars["close"]
         for field in filter(bars.has, FIELDS):
             bars.frame[field] = bars[field] * later if field == "volume" else bars[field] / later
+        bars.rescale_vwap(close)
 
 
 def _judge_jumps(bars: Bars) -> pd.DataFrame:

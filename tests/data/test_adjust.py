@@ -150,3 +150,14 @@ def test_crsp_as_a_table(write):
     table = read_table(write(OLD_CRSP)).xs("11", level=1)
     np.testing.assert_array_equal(table["RET"], [np.nan, 0.05, 0.02, np.nan])
     assert table["PRC"].iloc[1] == 31.5
+
+
+@pytest.mark.parametrize("case", ["adjusted close", "factor", "adjusted vwap", "bare split"])
+def test_a_vwap_keeps_its_ratio_to_the_close(bars, raw, factor, case):
+    table = raw.assign(**{"factor": factor} if case == "factor" else {"adj_close": bars["close"]})
+    if case == "bare split":
+        shares = np.where(np.arange(60) < 31, 4, 1)
+        table = bars.assign(**bars[PRICES].mul(shares, axis=0), volume=bars["volume"] / shares)
+    vwap = 1.001 * (bars if case == "adjusted vwap" else table)["close"]
+    prices = load_prices(table.assign(VWAP=vwap), fields=["VWAP"])
+    np.testing.assert_allclose(prices["VWAP"], 1.001 * bars["close"])
