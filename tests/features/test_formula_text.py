@@ -34,6 +34,8 @@ def table(formulas, prices=PRICES, **options):
         ("vwap", "(high + low + `close`) / 3"),
         ("IndNeutralize(close, IndClass.sector)", "demean(close)"),
         ("neutralize(close, code) + code", "close - group_mean(close, code) + 1 * code"),
+        ("fillna(correlation(close, 1, 3), 0)", "close * 0"),
+        ("fillna(close, 0)", "close"),
         ("sum(1, 3)", "delay(close, 2) * 0 + 3"),
     ],
 )
@@ -57,6 +59,18 @@ def test_the_first_of_the_101_alphas():
 
 def test_a_field_comes_before_a_derived_name():
     assert (table(["vwap"], PRICES.assign(vwap=7.0))["vwap"] == 7).all()
+
+
+def test_an_earlier_formula_replaces_a_derived_name():
+    found = table({"adv20": "mean(volume, 20)", "mine": "volume / adv20"})
+    np.testing.assert_allclose(found["mine"], PRICES["volume"] / found["adv20"])
+
+
+def test_whole_amounts_are_regressed_on_and_not_taken_for_groups():
+    prices = PRICES.assign(shares=(PRICES.index.codes[1] + 1.0) * 1e6)
+    found = table({"a": "neutralize(close, shares)", "b": "neutralize(close, 1 * shares)"}, prices)
+    assert found["a"].std() > 0
+    np.testing.assert_allclose(found["a"], found["b"])
 
 
 def test_templates_expand_over_fields_and_windows():
@@ -95,7 +109,8 @@ def test_formulas_are_described_pickled_and_picked():
         ("Ref($close, -1)", "character 13 ('-1)'): a negative number of bars would look ahead"),
         ("delay(close, 1 - 1.5)", "would look ahead"),
         ("Ref($close, 0)", "expected a window from 1"),
-        ("Max($close, 0)", "expected a window from 1"),
+        ("Max($close, 0)", "a window from 1 to 25000 bars; maximum(x, 0) compares"),
+        ("min(volume, 1e6)", "minimum(x, 1e+06) compares with a number"),
         ("mean(close, 1e9)", "expected a window from 1"),
         ("mean(close, 0 / 0)", "expected a window from 1"),
         ("mean(close, open)", "expected a window from 1"),

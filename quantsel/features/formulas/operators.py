@@ -55,6 +55,7 @@ _POINTWISE: dict[tuple[str, str], Callable[..., Any]] = {
     ("or | ||", "xx"): partial(_test, np.logical_or),
     ("not ! ~", "x"): lambda x: _test(np.equal, x, 0.0),
     ("if where ?", "xxx"): _where,
+    ("fillna", "xx"): lambda x, other: np.where(np.isnan(x), other, x),
     ("clip", "xxx"): np.clip,
     ("-", "x"): np.negative,
     ("+", "x"): np.positive,

@@ -151,8 +151,12 @@ class _Parser:
         name, last = token.text.lower(), arguments[-1][1]
         # Both notations write max(x, 5) for a window, and max(x, 0) is a floor. qlib's Max is
         # always a window.
-        if name in ("max", "min") and isinstance(last, float):
-            name = f"ts_{name}" if last >= 2 or token.text.istitle() else name
+        is_extreme = name in ("max", "min") and isinstance(last, float)
+        if is_extreme and (last >= 2 or token.text.istitle()):
+            if 0 <= last < 1 or last > MAX_WINDOW:
+                advice = f"{name}imum(x, {last:g}) compares with a number"
+                self.fail(arguments[-1][0], f"expected {_NUMBERS['w'][2]}; {advice}")
+            name = f"ts_{name}"
         if name.startswith("neutrali") and (
             isinstance(last, Groups) or arguments[-1][0].text.lower().startswith("indclass.")
         ):

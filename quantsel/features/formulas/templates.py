@@ -105,7 +105,9 @@ def formula_features(
     if not templates:
         return []
     scope: dict[str, Node | Groups] = {one.name: as_node(one) for one in others}
-    fields = {str(name): _field(name, values) for name, values in panel.frame.items()}
+    fields = {
+        str(name): _field(name, values, panel.shape[1]) for name, values in panel.frame.items()
+    }
     scope |= fields
     features, offered = [], set()
     for one in templates:
@@ -124,12 +126,14 @@ def formula_features(
     return features
 
 
-def _field(name: Any, values: pd.Series) -> Node | Groups:
+def _field(name: Any, values: pd.Series, symbols: int) -> Node | Groups:
     if not pd.api.types.is_numeric_dtype(values):
         return Groups(field(name), is_text=True)
     if name not in (*PRICE_COLUMNS, "volume"):
         distinct = values.dropna().unique().astype(float)
-        if len(distinct) <= _MOST_GROUPS and (distinct.round() == distinct).all():
+        # With a value for each symbol, it is an amount, such as the shares in issue.
+        few = len(distinct) <= min(symbols - 1, _MOST_GROUPS)
+        if few and (distinct.round() == distinct).all():
             return Groups(field(name), is_text=False)
     return field(name)
 
