@@ -4,7 +4,9 @@ import numpy as np
 import pandas as pd
 import pytest
 
+from quantsel.panel import Panel
 from quantsel.trading import Terms, buy_and_hold, evaluate, load_strategy, target_weights
+from tests.markets import ragged_panel
 from tests.trading.ledgers import bars, orders, panel
 
 FREE = Terms(fees=0, margin_rate=0)
@@ -77,3 +79,24 @@ def test_a_waiting_order_does_not_make_the_others_trade_off_schedule():
     prices = panel(A=ranged(10, 10, 11, 12, 13), B=halted)
     found = orders(prices, pd.Series(0.4, prices.index), rebalance="monthly")
     assert found == [(1, "B", 10), (3, "B", 20)]
+
+
+@pytest.mark.parametrize("seed", range(12))
+def test_any_terms_on_a_troubled_panel_keep_the_books_and_read_no_later_bar(seed):
+    rng = np.random.default_rng(seed)
+    prices = ragged_panel(90, seed=seed, volatility=rng.choice([0.02, 0.25]))
+    times, symbols = (prices.index.get_level_values(level) for level in (0, 1))
+    halted = (symbols == "S0") & (times > "2015-02-01") & (times < "2015-02-18")
+    prices.loc[halted] = [prices.loc[("2015-01-30", "S0"), "close"]] * 4 + [0]
+    prices["member"] = rng.random(len(prices)) > 0.03
+    prices = prices[(symbols != "S1") | (times < "2015-03-01") | (times > "2015-03-20")]
+    draws = rng.normal(size=(30, 4)).repeat(3, axis=0)
+    weights = Panel.of(prices).table(3 * draws / np.abs(draws).sum(axis=1, keepdims=True))
+    options = {"band": 0.05, "rebalance": "weekly", "min_hold": 4, "max_hold": 7, "impact": 1}
+    options |= {"stop_loss": 0.1, "trailing_stop": 0.15, "cash_rate": 0.05, "funding_rate": 0.3}
+    terms = Terms(max_leverage=3, **{k: v for k, v in options.items() if rng.random() < 0.5})
+
+    whole, cut = evaluate(prices, weights, terms), weights.index[rng.integers(20, 85)]
+    np.testing.assert_allclose(whole.portfolio.value() / 1e5, whole.equity, atol=1e-8)
+    part = evaluate(prices.loc[:cut], weights.loc[:cut, prices.loc[:cut].index.unique(1)], terms)
+    np.testing.assert_allclose(part.returns, whole.returns[:cut], atol=1e-12)
