@@ -91,3 +91,4 @@ def _from_version_1(settings: dict[str, Any]) -> None:
     features = settings.setdefault("features", {})
     if not features.get("preset"):
         features["preset"] = "none" if features.get("names") else "default"
+    settings.setdefault("backtest", {}).setdefault("borrow_fee", 0.0)

@@ -31,3 +31,8 @@ def test_the_config_runs_again_and_compares_with_the_old_run(name, tmp_path):
     assert shown.exit_code == 0, shown.output
     assert "2016-12-30" in shown.output
     assert "different" not in shown.output
+
+
+def test_defaults_that_have_changed_keep_their_old_values():
+    config = load_config(FOLDER / "panel/config.yaml")
+    assert (config.features.preset, config.backtest.borrow_fee) == ("default", 0)
