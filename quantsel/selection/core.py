@@ -4,7 +4,7 @@ It is stepwise regression on a spline of each feature. Features that only work t
 product or a spread, enter together.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -12,7 +12,7 @@ from scipy.special import chdtri
 
 from quantsel.selection.sampling import even_sample, read_values
 from quantsel.selection.splines import spline_basis, whitening
-from quantsel.selection.table import Table
+from quantsel.selection.table import BINS, Table
 from quantsel.selection.target import Target
 from quantsel.selection.terms import Term
 from quantsel.selection.timeline import Timeline
@@ -86,22 +86,26 @@ class _Regression:
         self.given = set(table.given)
         self.columns = columns = [*table.given, *candidates]
         sample = even_sample(len(table.rows), SAMPLE_CELLS // (KNOTS * len(columns)))
-        rows, parts = table.rows[sample], []
-        for at in columns:
-            values = read_values(table.frame, rows, np.array([at]))[0]
-            parts.append(({at}, spline_basis(values, KNOTS, table.categorical[at])))
-        for term in terms:
-            if set(term.columns) <= set(columns):
-                values = term.values(table.codes, sample)
-                parts.append((set(term.columns), spline_basis(values, 2, False)))
-        # Which columns of the table each function needs in the model.
-        needs = np.array([[column in part for column in columns] for part, _ in parts])
-        self.needs = np.repeat(needs, [len(basis) for _, basis in parts], axis=0).astype(np.float32)
-        root = np.sqrt(target.weights[sample])
-        self.basis, end = np.empty((len(self.needs), len(rows)), np.float32), len(self.needs)
-        while parts:  # each part is let go as it is copied
-            basis = parts.pop()[1]
-            self.basis[end - len(basis) : end], end = basis * root, end - len(basis)
+        root, joint = (
+            np.sqrt(target.weights[sample]),
+            [t for t in terms if {*t.columns} <= {*columns}],
+        )
+
+        def parts() -> Iterator[tuple[Sequence[int], np.ndarray]]:
+            for at in columns:
+                values = read_values(table.frame, table.rows[sample], np.array([at]))[0]
+                yield [at], spline_basis(values, KNOTS, table.categorical[at])
+            for term in joint:
+                yield term.columns, spline_basis(term.values(table.codes, sample), 2, False)
+
+        most = (KNOTS + 1) * (len(columns) + len(joint)) + BINS * table.categorical[columns].sum()
+        basis = np.empty((most, len(sample)), np.float32)
+        needs: list[np.ndarray] = []  # for each function, the columns that a model must hold
+        for part, functions in parts():
+            basis[len(needs) : len(needs) + len(functions)] = functions * root
+            needs += [np.isin(columns, part)] * len(functions)
+        self.basis = basis[: len(needs)]
+        self.needs = np.array(needs, np.float32).reshape(-1, len(columns))
         self.y = target.outputs[:, sample] * root
         self.y /= np.linalg.norm(self.y).clip(1e-30)
         self.gram = (self.basis @ self.basis.T).astype(np.float64)

@@ -13,7 +13,7 @@ from quantsel.selection.table import BINS, MISSING, Table
 # half, the top sixth, both tails, and a slope.
 STEPS = np.array([1, 3, 5]) / 6
 SHAPES = np.array([[1, 0, 0], [0, 1, 0], [0, 0, 1], [-1, 0, 1], [1, 1, 1]], np.float32)
-CHUNK_ROWS = 4096
+CHUNK_ROWS = 2048
 # The best of m tries has a squared z score about 2 log m higher, by luck alone. A column has
 # BINS**2 / 2 bands, of which the bar for all terms counts BINS.
 BAND_LUCK, UNCOUNTED_BAND_LUCK = 2 * np.log([BINS**2 / 2, BINS / 2])

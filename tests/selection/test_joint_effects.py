@@ -1,7 +1,10 @@
 import numpy as np
 import pandas as pd
 import pytest
+from scipy.stats import norm
 
+from quantsel.selection import gains
+from quantsel.selection.rules import holdout
 from tests.selection.tables import fit, slow_series
 
 ROWS = 4000
@@ -60,7 +63,8 @@ def test_a_continuous_label_is_judged_by_its_mean():
     assert fit(X, skewed.rank(), alpha=0.01).confirmed_ == ["a"]
 
 
-def test_noise_that_grows_with_a_feature_does_not_inflate_its_score():
+def test_noise_that_grows_with_a_feature_does_not_inflate_its_score(monkeypatch):
+    monkeypatch.setattr(gains, "PRETEST_LEVEL", 0)  # the blocks would catch so plain a case
     scores = []
     for seed in range(30):
         X, noise, _ = table(seed)
@@ -78,13 +82,15 @@ def test_shadows_price_what_a_flexible_fit_learns_from_noise():
     assert 0.75 < np.std(scores) < 1.15
 
 
-def test_a_reversal_in_a_price_level_needs_more_evidence_than_one_in_a_quick_feature():
+def test_a_reversal_in_a_price_level_needs_more_evidence_than_one_in_a_quick_feature(monkeypatch):
     rng = np.random.default_rng(0)
     X = pd.DataFrame({"level": rng.normal(size=ROWS).cumsum(), "quick": rng.normal(size=ROWS)})
     y = rng.normal(size=ROWS) - 0.1 * ((X - X.mean()) / X.std()).sum(axis=1)
-    summary = fit(X, y, ordered=True).summary()
-    shortfall = summary["effect"] * ROWS**0.5 - summary["score"]
-    assert shortfall["level"] > shortfall["quick"] + 0.8
+    paying = fit(X, y, ordered=True).summary()["score"]
+    monkeypatch.setattr(holdout, "UNIT_ROOT_BIAS", (0, 0))
+    allowance = fit(X, y, ordered=True).summary()["score"] - paying
+    assert allowance["level"] > 0.8
+    assert allowance["quick"] == 0
 
 
 def test_a_crowd_of_near_copies_costs_a_lone_feature_little():
@@ -97,3 +103,30 @@ def test_a_crowd_of_near_copies_costs_a_lone_feature_little():
         for others in (X[[]], crowd, strangers)
     )
     assert alone < crowded < among - 0.4
+    summary = fit(X[["a"]].join(crowd.add_prefix("x")), y).summary()
+    penalties = norm.isf(summary["raw_p_value"]) - summary["score"]
+    assert penalties["a"] == pytest.approx(0, abs=0.01)
+    assert penalties.median() > 0.3
+
+
+def test_an_effect_whose_sign_wanders_is_judged_by_its_blocks():
+    fooled = 0
+    for seed in range(12):
+        X, noise, rng = table(seed)
+        signs = rng.choice([-1, 1], 100).repeat(ROWS // 100)
+        fooled += bool(fit(X[["a"]], X.a * signs + noise, n_trials=2).confirmed_)
+    assert fooled <= 2
+
+
+def test_a_slow_feature_that_follows_the_labels_pays_no_allowance(monkeypatch):
+    rng = np.random.default_rng(0)
+    y = slow_series(rng, ROWS, ["y"], memory=0.995)["y"] + 2 * rng.normal(size=ROWS)
+    X = y.ewm(alpha=0.05).mean().shift().to_frame("recent")
+    paying = fit(X, y).summary()["score"]
+    monkeypatch.setattr(holdout, "UNIT_ROOT_BIAS", (0, 0))
+    assert fit(X, y).summary()["score"].equals(paying)
+
+
+def test_a_close_fit_scores_above_the_root_of_its_rows():
+    X, noise, _ = table()
+    assert fit(X[:100], (X.a + 0.1 * noise)[:100]).summary()["score"]["a"] > 10
