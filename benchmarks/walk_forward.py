@@ -100,6 +100,7 @@ def main(peer: str) -> None:
     fixed = base | {
         "label": {"kind": "direction", "horizon": HORIZON},
         "selection": False,
+        "model": {"shrink": False},
         "strategy": {"params": {"threshold": THRESHOLD, "smoothing": 1, "side": "long"}},
         "backtest": {"fees": FEES},
     }

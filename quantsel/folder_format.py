@@ -88,6 +88,7 @@ def _from_version_1(settings: dict[str, Any]) -> None:
     """Spell out what version 1 did by default and later ones do not."""
     if (data := settings.get("data")) and not (data.get("path") or data.get("sample")):
         data["mixed_currencies"] = True
+    settings.setdefault("model", {})["shrink"] = False  # its thresholds are on that scale
     features = settings.setdefault("features", {})
     if not features.get("preset"):
         features["preset"] = "none" if features.get("names") else "default"

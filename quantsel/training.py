@@ -14,7 +14,7 @@ from quantsel.selection.evidence import Evidence
 from quantsel.trading import Forecaster, Model
 from quantsel.trading.model import fitting
 from quantsel.trading.model.learners import check_constraints
-from quantsel.trading.model.sample import Sample
+from quantsel.trading.model.sample import Sample, Subsets
 
 MIN_ROWS = 100
 _ENOUGH_TO_SCREEN = 100_000  # rows of a wide panel
@@ -52,7 +52,7 @@ class Shortlist:
     basis: Basis
     evidence: Evidence | None = None
     device: str | None = None
-    subsets: fitting.Subsets = field(default_factory=list, repr=False)
+    subsets: Subsets = field(default_factory=list, repr=False)
     core: int = 0
 
     @property
@@ -97,15 +97,11 @@ class Training:
         )
         if y.min() == y.max():
             raise DataError(f"the {labels.kind.name} label is constant ({y.min():g}) on {period}")
-        # A column may exist only because of later bars, as when volume starts in the test period.
         rows = int(times_of(y.index).searchsorted(self.last, "right"))
-        varies = [name for name, column in X.items() if _varies(column.to_numpy()[:rows])]
-        if not varies:
-            raise DataError(f"no feature varies on {period}; they may all still be warming up")
         self.candidates, self.labels, self.seed = list(X), labels, seed
-        ends = labels.end_time.iloc[:rows]
-        # Joining the columns leaves them where they are, whereas selecting them would copy.
-        self.X = pd.DataFrame({n: X[n].to_numpy()[:rows] for n in varies}, ends.index, copy=False)
+        self.X, ends = _varying(X.iloc[:rows]), labels.end_time.iloc[:rows]
+        if self.X.empty:
+            raise DataError(f"no feature varies on {period}; they may all still be warming up")
         self.sample_weight = uniqueness_weights(ends) if uniqueness else None
         self.sample = Sample(
             self.X,
@@ -125,9 +121,8 @@ class Training:
         if factor is not None:
             return Shortlist([factor], "factor")
         if selection is None:
-            return Shortlist(
-                names, "unscreened", subsets=fitting.every_fold(sample, range(len(names)))
-            )
+            subsets = fitting.every_fold(sample, range(len(names)))
+            return Shortlist(names, "unscreened", subsets=subsets)
         named = {
             key: [name for name in selection[key] or () if name in self.X]
             for key in ("given", "always_keep")
@@ -136,9 +131,7 @@ class Training:
         basis: Basis = "confirmed"
         core = 0
         if selection["method"] == "holdout" and not any(selection[key] for key in _EXACT_OPTIONS):
-            found, kept = (
-                [names.index(name) for name in some] for some in (selector.core_, pinned)
-            )
+            found, kept = [*map(names.index, selector.core_)], [*map(names.index, pinned)]
             subsets = fitting.choose_features(sample, found, kept)
             core = len({*found, *kept}) if found else 0
             if not selector.confirmed_:
@@ -148,9 +141,8 @@ class Training:
             if not selector.confirmed_:
                 chosen.update(selector.tentative_ or names)
                 basis = "tentative" if selector.tentative_ else "all"
-            subsets = fitting.every_fold(
-                sample, np.flatnonzero(self.X.columns.isin(chosen)).tolist()
-            )
+            columns = [at for at, name in enumerate(names) if name in chosen]
+            subsets = fitting.every_fold(sample, columns)
         features = [names[at] for at in subsets[-1]]
         return Shortlist(features, basis, selector.evidence_, selector.device_, subsets, core)
 
@@ -165,7 +157,10 @@ class Training:
 
     def fit(self, shortlist: Shortlist, model: Model) -> Forecaster:
         """The model, fitted on the whole period."""
-        return self._fitted(shortlist, model).forecaster
+        if model.shrink or model.factor is not None:
+            return self._fitted(shortlist, model).forecaster
+        check_constraints(model.params, self.candidates)
+        return fitting.fit_once(self.sample, model, shortlist.subsets, self.seed)
 
     def rivals(self) -> dict[str, Forecaster]:
         """What the model has to beat: the label's baseline, and on a panel the best one feature."""
@@ -174,10 +169,7 @@ class Training:
             subsets["baseline"] = fitting.every_fold(sample, [])
         if sample.prices is not None and sample.prices.shape[1] > 1:
             subsets["best_feature"] = [ridge.order(1, 1.0) for ridge in sample.ridges]
-        return {
-            name: fitting.fit(sample, None, own, self.seed).forecaster
-            for name, own in subsets.items()
-        }
+        return {name: fitting.fit_linear(sample, own) for name, own in subsets.items()}
 
     def _screen(self, options: dict[str, Any]) -> BorutaShap:
         """The screen sees what the model will: ranks within dates, and the label's baseline."""
@@ -208,12 +200,17 @@ class Training:
             check_constraints(model.params, self.candidates)
             if model.factor is not None:
                 return fitting.use_factor(self.sample, model.factor)
-            self._latest = latest = (
-                key,
-                fitting.fit(self.sample, model, shortlist.subsets, self.seed, shortlist.core),
-            )
+            fitted = fitting.fit(self.sample, model, shortlist.subsets, self.seed, shortlist.core)
+            self._latest = latest = key, fitted
         return latest[1]
 
 
-def _varies(values: np.ndarray) -> bool:
-    return bool(np.fmax.reduce(values) > np.fmin.reduce(values))
+def _varying(X: pd.DataFrame) -> pd.DataFrame:
+    """A column may exist only because of later bars, as when volume starts in the test period."""
+    values = X.to_numpy()
+    varies = np.fmax.reduce(values) > np.fmin.reduce(values)
+    if varies.all():
+        return X
+    # Joining the columns leaves them where they are, whereas selecting them would copy.
+    columns = {X.columns[at]: values[:, at] for at in np.flatnonzero(varies)}
+    return pd.DataFrame(columns, X.index, copy=False)

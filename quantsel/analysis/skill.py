@@ -195,7 +195,7 @@ def _headline(table: pd.DataFrame, baseline: str, latest: Forecasts) -> str:
             side = "lower"
         return (
             f"On unseen data the volatility forecasts, {source}, {finding} {baseline}: their QLIKE "
-            f"loss is {gain:.0%} {side} (95% interval {low:.0%} to {high:.0%})."
+            f"loss is {gain:.1%} {side} (95% interval {low:z.1%} to {high:z.1%})."
         )
     value, low, high = first[["value", "low", "high"]]
     finding = (

@@ -43,7 +43,8 @@ class Search(Options):
     prefer: Literal["plateau", "peak"] = "plateau"
     """"plateau" scores a candidate together with its neighbours; "peak" scores it alone."""
     folds: Annotated[int, Field(ge=1, le=100)] = 4
-    """How many walk-forward stretches make up the forecasts that the search is scored on."""
+    """How many purged folds of the training period size and shrink the model, and make up the
+    forecasts that the search is scored on."""
 
     def check(self, strategy: Strategy) -> None:
         """Raise ConfigError now if this search cannot run on `strategy`."""

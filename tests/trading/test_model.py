@@ -276,3 +276,15 @@ def test_shuffled_rows_give_the_same_model():
     X, y = task(400)
     shuffled = X.sample(frac=1, random_state=0)
     assert fit_model(shuffled, y[shuffled.index]).predict(X).equals(fit_model(X, y).predict(X))
+
+
+def test_an_unshrunk_model_is_the_estimator_itself():
+    from sklearn.linear_model import LinearRegression
+
+    X, y = (part[:500] for part in planted(0, 0, 600))
+    expected = LinearRegression().fit(X, (y - y.mean()) / y.std(ddof=0)).predict(X)
+    own = Model("sklearn.linear_model.LinearRegression")
+    np.testing.assert_allclose(
+        fit_model(X, y, own.replace(shrink=False)).predict(X), expected, atol=1e-4
+    )
+    assert fit_model(X, y, own).predict(X).std() < expected.std() / 2

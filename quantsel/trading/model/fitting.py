@@ -11,17 +11,18 @@ parameters that the user names take the place of all three.
 
 from collections.abc import Sequence
 from dataclasses import replace
-from typing import Any, NamedTuple
+from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
 
 from quantsel.errors import ConfigError, unknown
 from quantsel.trading.model.forecaster import Forecaster
-from quantsel.trading.model.learners import XGBOOST, Boosted, Estimated
-from quantsel.trading.model.sample import Sample
+from quantsel.trading.model.learners import XGBOOST
+from quantsel.trading.model.learning import Learning
+from quantsel.trading.model.sample import Sample, Subsets
 from quantsel.trading.model.settings import Model
-from quantsel.trading.model.threads import in_threads
 
 # The usual ridge penalty is 1 at this many independent rows, and shrinks like a standard error.
 _ROWS_AT_UNIT_PENALTY = 300
@@ -29,10 +30,9 @@ _LIGHTER_PENALTIES = np.array([1, 0.03, 0.001])
 SIZES = (4, 8, 12, 16, 24, 32, 40)
 # With nothing known to matter, folds cannot tell a few features' luck from their worth.
 FEWEST_UNCONFIRMED = 16
+# A core was picked for how it did on the folds' own labels, so they must show more to be believed.
+_ODDS_AFTER_SCREEN = 10.0
 _STATE_PENALTY = 0.3  # heavy, since these slopes rest on dates, however many the rows
-_ADDED_TREES = {"n_estimators": 30, "learning_rate": 0.14}
-# The added trees learn from no more than this, which is a fraction of a second's work.
-_MOST_CELLS, _MOST_ROWS = 2_000_000, 100_000
 
 
 class Fitted(NamedTuple):
@@ -40,9 +40,6 @@ class Fitted(NamedTuple):
 
     forecaster: Forecaster
     out_of_fold: pd.Series
-
-
-Subsets = list[list[int]]  # the features' positions for each fold, and last for the whole sample
 
 
 def every_fold(sample: Sample, features: Sequence[int]) -> Subsets:
@@ -59,74 +56,109 @@ def choose_features(sample: Sample, core: Sequence[int], kept: Sequence[int] = (
     penalty = _penalty(sample, every_fold(sample, range(sample.X.shape[1])))
     orders = [ridge.order(most, penalty) for ridge in sample.ridges]
     sizes = sorted({min(size, most) for size in SIZES if core or size >= FEWEST_UNCONFIRMED})
-    solutions = [
-        np.column_stack([ridge.solve(order[:size], penalty)[:, 0] for size in sizes])
-        for ridge, order in zip(sample.ridges, orders, strict=True)
-    ]
+    solutions = [sample.solve([order[:size] for order in orders], penalty) for size in sizes]
     # A wide panel has the rows to afford many weak features, so there the best size simply wins.
     slack = 0 if sample.blank.ranked else 1
-    size = sizes[sample.judge.simplest(sample.out_of_fold(solutions), _unexplained(sample), slack)]
+    size = sizes[_simplest(sample, solutions, slack)]
     most = max(most, len({*core, *kept}))
     return [list(dict.fromkeys([*core, *kept, *order[:size]]))[:most] for order in orders]
 
 
-def fit(sample: Sample, model: Model | None, subsets: Subsets, seed: int, core: int = 0) -> Fitted:
-    """Fit `model` to these features. With no model, the ridge regression is all.
+def fit(sample: Sample, model: Model, subsets: Subsets, seed: int, core: int = 0) -> Fitted:
+    """Fit `model` to these features, of which the first `core` are known to matter."""
+    if model.is_default:
+        return _fit_default(sample, subsets, seed, core)
+    own = Learning(sample, model, subsets, [], seed)
+    learner, added = own.fit_all()
+    weight = 1.0
+    if model.shrink:
+        weight = sample.judge.shrinkage(added, sample.unexplained)
+        weight *= _rank_to_score(sample, weight * added)
+    return _finish(sample, _with_learner(own, learner, weight), weight * added)
 
-    If the first `core` of them are known to matter, the added trees see those alone, since trees
-    find a weak joint effect far sooner without other columns to split on.
-    """
-    names = sample.X.columns[subsets[-1]].tolist()
-    terms, judge = sample.design.terms.shape[1], sample.judge
-    linear = [np.zeros(terms + sample.X.shape[1])] * len(subsets)
-    added = np.zeros(len(sample.tested_baseline))
-    own = model if model and (model.params or model.estimator != XGBOOST) else None
-    if names and not own:
-        penalty = _penalty(sample, subsets)
-        linear = [
-            r.solve(some, penalty)[:, 0] for r, some in zip(sample.ridges, subsets, strict=True)
-        ]
-        added = sample.out_of_fold(linear)
-        trust = judge.shrinkage(added, _unexplained(sample))
-        linear, added = [trust * each for each in linear], trust * added
+
+def fit_once(sample: Sample, model: Model, subsets: Subsets, seed: int) -> Forecaster:
+    """The forecaster of a model that is not shrunk, which needs no folds."""
+    own = Learning(sample, model, subsets, [], seed)
+    forecaster = _with_learner(own, own.learner(len(sample.folds)), 1.0)
+    return _finish(sample, forecaster, np.zeros_like(sample.unexplained)).forecaster
+
+
+def fit_linear(sample: Sample, subsets: Subsets) -> Forecaster:
+    """The ridge regression alone. With no features, that is the baseline."""
+    linear, added = _ridge(sample, subsets)
+    scale = _rank_to_score(sample, added)
+    forecaster = _with_slopes(sample, sample.blank, subsets[-1], scale * linear[-1])
+    return _finish(sample, forecaster, scale * added, scale * linear[-1]).forecaster
+
+
+def _fit_default(sample: Sample, subsets: Subsets, seed: int, core: int) -> Fitted:
+    forecaster, odds = sample.blank, _ODDS_AFTER_SCREEN if core else 1.0
+    shrinkage = partial(sample.judge.shrinkage, odds=odds)
+    linear, added = _ridge(sample, subsets, odds)
 
     changes = np.empty((0, 0))
-    if names and model and not own and sample.state.size:
-        solutions = [
-            r.solve(some, _STATE_PENALTY)[:, 1:]
-            for r, some in zip(sample.ridges, subsets, strict=True)
-        ]
+    if sample.state.size:
+        solutions = [each[:, 1:] for each in sample.solve(subsets, _STATE_PENALTY)]
         varied = (sample.out_of_fold(solutions) * sample.state[sample.tested]).sum(axis=1)
-        trust = judge.shrinkage(varied, _unexplained(sample) - added)
-        changes, added = trust * solutions[-1][terms:][subsets[-1]], added + trust * varied
+        trust = shrinkage(varied, sample.unexplained - added)
+        changes = trust * solutions[-1][-sample.X.shape[1] :][subsets[-1]]
+        added = added + trust * varied
 
-    learner, learner_weight = None, 0.0
-    inputs = core if core and not own else len(names)
-    if names and model and not sample.constant:
-        learning = _Learning(sample, own, [some[:inputs] for some in subsets], linear, seed)
-        left = _unexplained(sample) - added
-        if own or learning.is_promising(left):
-            learner, predicted = learning.fit_all()
-            learner_weight = judge.shrinkage(predicted, left)
-            added = added + learner_weight * predicted
+    # Trees find a weak joint effect far sooner with no other columns to split on than the core.
+    trees = Learning(sample, None, [own[: core or None] for own in subsets], linear, seed)
+    if trees.is_promising(sample.unexplained - added):
+        learner, predicted = trees.fit_all()
+        trust = shrinkage(predicted, sample.unexplained - added)
+        forecaster, added = _with_learner(trees, learner, trust), added + trust * predicted
 
-    # Ranks were learnt, but a score is in standard deviations of the label itself.
-    scale = judge.shrinkage(added, sample.outcome[sample.tested]) if sample.blank.ranked else 1.0
-    coefficients, added = scale * linear[-1], scale * added
+    scale = _rank_to_score(sample, added)
     forecaster = replace(
-        sample.blank,
-        learner=learner,
-        estimator=learner and (own.estimator if own else XGBOOST),
-        learner_inputs=inputs,
-        learner_weight=scale * learner_weight,
-        features=names,
+        _with_slopes(sample, forecaster, subsets[-1], scale * linear[-1]),
+        learner_weight=scale * forecaster.learner_weight,
         state_slopes=(scale * changes).tolist(),
     )
-    if not own:
-        knots = [] if forecaster.ranked else [sample.knots[at] for at in subsets[-1]]
-        slopes = coefficients[terms:][subsets[-1]].tolist()
-        forecaster = replace(forecaster, slopes=slopes, knots=knots)
-    return _with_baseline(sample, forecaster, coefficients, added)
+    return _finish(sample, forecaster, scale * added, scale * linear[-1])
+
+
+def _ridge(
+    sample: Sample, subsets: Subsets, odds: float = 1.0
+) -> tuple[list[np.ndarray], np.ndarray]:
+    """The shrunk coefficients of each fold and of the whole sample, and the folds' forecasts."""
+    linear = [each[:, 0] for each in sample.solve(subsets, _penalty(sample, subsets))]
+    added = sample.out_of_fold(linear)
+    trust = sample.judge.shrinkage(added, sample.unexplained, odds)
+    return [trust * each for each in linear], trust * added
+
+
+def _rank_to_score(sample: Sample, added: np.ndarray) -> float:
+    """A ranked model learns ranks, but a score is in standard deviations of the label itself."""
+    if not sample.blank.ranked:
+        return 1.0
+    return sample.judge.shrinkage(added, sample.outcome[sample.tested])
+
+
+def _with_learner(learning: Learning, learner: object, weight: float) -> Forecaster:
+    sample, columns = learning.sample, learning.subsets[-1]
+    return replace(
+        sample.blank,
+        learner=learner,
+        estimator=XGBOOST if sample.constant else learning.model.estimator,
+        features=sample.X.columns[columns].tolist(),
+        learner_inputs=len(columns),
+        learner_weight=weight,
+    )
+
+
+def _with_slopes(
+    sample: Sample, forecaster: Forecaster, columns: list[int], linear: np.ndarray
+) -> Forecaster:
+    return replace(
+        forecaster,
+        features=sample.X.columns[columns].tolist(),
+        slopes=linear[-sample.X.shape[1] :][columns].tolist(),
+        knots=[] if forecaster.ranked else [sample.knots[at] for at in columns],
+    )
 
 
 def use_factor(sample: Sample, name: str) -> Fitted:
@@ -137,113 +169,41 @@ def use_factor(sample: Sample, name: str) -> Fitted:
     return Fitted(forecaster, forecaster.predict(sample.X.iloc[sample.tested], sample.prices))
 
 
-def _with_baseline(
-    sample: Sample, forecaster: Forecaster, linear: np.ndarray, added: np.ndarray
+def _finish(
+    sample: Sample, forecaster: Forecaster, added: np.ndarray, linear: np.ndarray | None = None
 ) -> Fitted:
     """Put back the baseline and the units. A score is measured from its baseline, so has none."""
-    linear = linear.copy()
-    terms = linear[: sample.design.terms.shape[1]]
+    count = 1 + sample.terms.shape[1]
+    linear = np.zeros(count + sample.X.shape[1]) if linear is None else linear.copy()
     if forecaster.volatility:
-        terms += sample.ridges[-1].baseline
+        linear[:count] += sample.ridges[-1].baseline
         added = added + sample.tested_baseline
         errors = sample.outcome - sample.design.times(linear, slice(0, len(sample.X)))
+        if forecaster.learner is not None:
+            names = forecaster.features[: forecaster.learner_inputs]
+            inputs = sample.inputs(slice(None), sample.X.columns.get_indexer(names))
+            errors -= forecaster.learner_weight * forecaster.learner.predict(inputs)
         # A mean of logarithms understates variance by a factor that the errors reveal.
-        center, spread = forecaster.volatility
-        factor = np.average(
-            np.exp(2 * spread * errors * (sample.weight > 0)), weights=sample.weight
-        )
+        (center, spread), known = forecaster.volatility, sample.weight > 0
+        factor = np.average(np.exp(2 * spread * errors[known]), weights=sample.weight[known])
         forecaster = replace(forecaster, volatility=(center + np.log(factor) / 2, spread))
-    constant = terms[0] - terms[1:] @ sample.term_means
-    forecaster = replace(forecaster, baseline=[float(constant), *terms[1:].tolist()])
+    constant = linear[0] - linear[1:count] @ sample.term_means
+    forecaster = replace(forecaster, baseline=[float(constant), *linear[1:count].tolist()])
     index = sample.X.index[sample.tested]
     forecasts = forecaster.in_units(added.astype(float), index, sample.prices)
-    known = np.where(sample.unknown[sample.tested], np.nan, forecasts)
-    return Fitted(forecaster, pd.Series(known, index, name="forecast"))
-
-
-def _unexplained(sample: Sample) -> np.ndarray:
-    return sample.target[sample.tested] - sample.tested_baseline
+    forecasts = np.where(sample.unknown[sample.tested], np.nan, forecasts)
+    return Fitted(forecaster, pd.Series(forecasts, index, name="forecast"))
 
 
 def _penalty(sample: Sample, subsets: Subsets) -> float:
     """The usual penalty, unless the folds clearly favour a lighter one."""
     penalties = np.sqrt(_ROWS_AT_UNIT_PENALTY / sample.independent_rows) * _LIGHTER_PENALTIES
-    solutions = [
-        np.column_stack([ridge.solve(own, penalty)[:, 0] for penalty in penalties])
-        for ridge, own in zip(sample.ridges, subsets, strict=True)
+    return penalties[_simplest(sample, [sample.solve(subsets, each) for each in penalties])]
+
+
+def _simplest(sample: Sample, solutions: list[list[np.ndarray]], slack: float = 1.0) -> int:
+    """Which of these solutions to take, given from the simplest on."""
+    by_fold = [
+        np.column_stack([one[:, 0] for one in fold]) for fold in zip(*solutions, strict=True)
     ]
-    return penalties[sample.judge.simplest(sample.out_of_fold(solutions), _unexplained(sample))]
-
-
-class _Learning:
-    """Fits of the user's model, or with None of the added trees, to what the linear fits leave."""
-
-    def __init__(
-        self,
-        sample: Sample,
-        model: Model | None,
-        subsets: Subsets,
-        linear: list[np.ndarray],
-        seed: int,
-    ) -> None:
-        self.sample, self.subsets, self.linear, self.seed = sample, subsets, linear, seed
-        self.model = model or Model(params=_ADDED_TREES)
-        self.rows = np.flatnonzero(sample.weight)
-        most = np.clip(_MOST_CELLS // len(subsets[-1]), _MOST_ROWS // 10, _MOST_ROWS)
-        if model is None and len(self.rows) > most:  # overlapping rows repeat each other
-            self.rows = np.sort(np.random.default_rng(seed).choice(self.rows, most, replace=False))
-        self._learners: dict[int, Any] = {}
-
-    def is_promising(self, left: np.ndarray) -> bool:
-        """Whether trees from one early fold find anything after it. If not, the rest are spared."""
-        sample = self.sample
-        if not sample.folds:
-            return False
-        early = (len(sample.folds) - 1) // 2
-        later = slice(sample.folds[early].test.start, None)
-        predicted = np.zeros(len(left))
-        predicted[later.start - sample.tested.start :] = self._predict(early, later)
-        slope, error = sample.judge.slope(predicted, left)
-        return bool(slope > error)
-
-    def fit_all(self) -> tuple[Any, np.ndarray]:
-        """The learner of the whole sample, and each fold's predictions."""
-        folds = self.sample.folds
-
-        def work(number: int) -> Any:
-            if number == len(folds):
-                return self._learner(number)
-            return self._predict(number, folds[number].test)
-
-        # The largest first, so that the cores finish together.
-        learner, *parts = in_threads(work, range(len(folds), -1, -1), "Fitting the model")
-        return learner, np.concatenate([np.empty(0), *parts[::-1]])
-
-    def _predict(self, fold: int, rows: slice) -> np.ndarray:
-        return self._learner(fold).predict(self.sample.inputs(rows, self.subsets[fold]))
-
-    def _learner(self, fold: int) -> Boosted | Estimated:
-        if fold in self._learners:
-            return self._learners[fold]
-        sample, model, rows = self.sample, self.model, self.rows
-        if fold < len(sample.folds):
-            train = sample.folds[fold].train
-            rows = rows[rows < len(train)]
-            rows = rows[train[rows]]
-        target = sample.target[rows] - sample.baseline(fold, rows)
-        if self.linear[fold].any():
-            target -= sample.design.times(self.linear[fold], rows)
-        X, weight = (
-            sample.inputs(rows, self.subsets[fold]),
-            sample.weight[rows] if sample.weighted else None,
-        )
-        learner: Boosted | Estimated
-        # A classifier cannot fit one class, whereas trees simply forecast the base rate.
-        if model.estimator == XGBOOST or np.ptp(target) == 0:
-            names = sample.X.columns[self.subsets[fold]].tolist()
-            params = model.params if model.estimator == XGBOOST else {}
-            learner = Boosted.fit(X, target, weight, params, self.seed, names)
-        else:
-            learner = Estimated.fit(model.estimator, X, target, weight, model.params, self.seed)
-        self._learners[fold] = learner
-        return learner
+    return sample.judge.simplest(sample.out_of_fold(by_fold), sample.unexplained, slack)

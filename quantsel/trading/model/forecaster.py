@@ -73,13 +73,17 @@ class Forecaster:
 
         A model that was fitted with `prices` may need them here too, up to the last row of `X`.
         """
-        if missing := [name for name in self.features if name not in X]:
-            raise DataError(f"the model needs the feature {missing[0]!r}, which the table lacks")
-        X, panel = X[self.features], None if prices is None else Panel.of(prices)
+        if X.columns.tolist() != self.features:
+            if missing := [name for name in self.features if name not in X]:
+                raise DataError(
+                    f"the model needs the feature {missing[0]!r}, which the table lacks"
+                )
+            X = X[self.features]
+        panel = None if prices is None else Panel.of(prices)
         if not len(X):
             forecasts = np.empty(0)
         elif self.factor:
-            forecasts = next(scaling.columns(X, float)) * self.annualiser(X.index, panel)
+            forecasts = scaling.numbers(X, float)[:, 0] * self.annualiser(X.index, panel)
         else:
             forecasts = self.in_units(self._standardised(X, panel), X.index, panel)
         if len(self.baseline) == 1:

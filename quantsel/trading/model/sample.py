@@ -16,6 +16,7 @@ from quantsel.trading.model.market_state import market_state, state_scores
 from quantsel.trading.model.ridge import Design, Ridge
 from quantsel.trading.model.validation import MIN_ROWS, Judge, expanding_folds
 
+Subsets = list[list[int]]  # the features' positions for each fold, and last for the whole sample
 _STATE_RIDGE = 0.3  # the measures of the market's state are correlated with each other
 
 
@@ -50,7 +51,7 @@ class Sample:
         folds: int = 4,
     ) -> None:
         self.X, self.kind, self.prices = X, kind, prices
-        labels = next(scaling.columns(y.to_frame("label"), float))
+        labels = scaling.numbers(y.to_frame("label"), float)[:, 0]
         self.terms = np.empty((len(X), 0), np.float32)
         if prices is not None and kind.has_baseline:
             self.terms = baseline_terms(kind, prices, horizon, X.index)
@@ -105,8 +106,12 @@ class Sample:
         self.independent_rows = usable.sum() / max(overlap.mean(), 1)
 
     @cached_property
+    def values(self) -> np.ndarray:
+        return scaling.numbers(self.X)
+
+    @cached_property
     def knots(self) -> list[scaling.Knots]:
-        return [scaling.normal_knots(values) for values in scaling.columns(self.X)]
+        return [scaling.normal_knots(values) for values in self.values.T]
 
     @cached_property
     def design(self) -> Design:
@@ -116,7 +121,7 @@ class Sample:
         if self.blank.ranked:
             return Design(terms, scaling.date_ranks(self.X), scaling.RANK_DEVIATION)
         scores = np.empty(self.X.shape, np.float32, "F")
-        for position, values in enumerate(scaling.columns(self.X)):
+        for position, values in enumerate(self.values.T):
             scores[:, position] = scaling.normal_scores(values, self.knots[position])
         return Design(terms, scores, 1.0)
 
@@ -135,6 +140,10 @@ class Sample:
             targets = np.r_[targets, targets * weighted]
         return self.design.ridges(self.folds, targets, self.weight)
 
+    def solve(self, subsets: Subsets, penalty: float) -> list[np.ndarray]:
+        """Each regression's coefficients on its own features: see `Ridge.solve`."""
+        return [ridge.solve(own, penalty) for ridge, own in zip(self.ridges, subsets, strict=True)]
+
     def out_of_fold(self, coefficients: list[np.ndarray]) -> np.ndarray:
         """The tested rows, each multiplied by the coefficients of its own fold."""
         parts = [
@@ -145,7 +154,18 @@ class Sample:
 
     def baseline(self, fold: int, rows: slice | np.ndarray) -> np.ndarray:
         """These rows' baseline, fitted on a fold's past, or with -1 on the whole period."""
+        if not self.terms.size:  # a mean needs no regression
+            train = self.folds[fold].train if 0 <= fold < len(self.folds) else self.weight > 0
+            weight = self.weight[: len(train)] * train
+            return np.full_like(
+                self.outcome[rows], self.target[: len(train)] @ weight / weight.sum()
+            )
         return self.design.terms[rows] @ self.ridges[fold].baseline
+
+    @cached_property
+    def unexplained(self) -> np.ndarray:
+        """What each fold's baseline leaves of the tested rows' target."""
+        return self.target[self.tested] - self.tested_baseline
 
     @cached_property
     def tested_baseline(self) -> np.ndarray:
@@ -154,9 +174,10 @@ class Sample:
 
     def inputs(self, rows: np.ndarray | slice, features: list[int]) -> np.ndarray:
         """What a learner sees: the features as they are, or their ranks within dates."""
-        if self.blank.ranked:
-            return np.column_stack([self.design.features[rows, at] for at in features])
-        return scaling.numbers(self.X.iloc[:, features].iloc[rows])
+        table = self.design.features if self.blank.ranked else self.values
+        if isinstance(rows, slice):
+            return table[rows, features]
+        return table.T[np.ix_(np.array(features), rows)].T
 
 
 def _weights(given: pd.Series | None, index: pd.Index, usable: np.ndarray) -> np.ndarray:

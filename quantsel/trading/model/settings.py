@@ -19,11 +19,19 @@ class Model(Options):
     works alone."""
     factor: str | None = None
     """A feature to use as the forecast, as it is. Nothing is screened or fitted."""
+    shrink: bool = True
+    """Multiply the forecasts by the slope that they earn on purged folds. If false, the estimator
+    works alone and is taken at its word, which saves the folds' fits."""
 
     def model_post_init(self, context: Any) -> None:
         if self.factor is not None and (self.params or self.estimator != XGBOOST):
             raise ConfigError("a factor is not fitted, so it takes no estimator or params")
         check_learner(self.estimator, self.params)
+
+    @property
+    def is_default(self) -> bool:
+        """Whether it is the ridge regression with trees, and not an estimator alone."""
+        return self.estimator == XGBOOST and not self.params and self.shrink
 
     def with_params(self, params: Mapping[str, Any]) -> "Model":
         """The same model with some parameters changed."""

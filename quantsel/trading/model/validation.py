@@ -74,11 +74,11 @@ class Judge:
             products - slope * squares, ddof=1
         ) / squares.sum()
 
-    def shrinkage(self, forecast: np.ndarray, outcome: np.ndarray) -> float:
+    def shrinkage(self, forecast: np.ndarray, outcome: np.ndarray, odds: float = 1.0) -> float:
         """The number by which to multiply such forecasts: the slope's posterior mean.
 
-        Beforehand, the forecast is as likely to be worthless as to have some positive slope. So
-        the result is never quite zero, and forecasts that earn no trust still rank.
+        Beforehand, the `odds` are that the forecast is worthless rather than has a positive slope.
+        The result is never quite zero, and forecasts that earn no trust still rank.
         """
         slope, error = self.slope(forecast, outcome)
         if np.isnan(error):
@@ -87,7 +87,7 @@ class Judge:
         t = (_SLOPES - slope) / max(error, _SLOPES[1])
         log_likelihood = -(freedom + 1) / 2 * np.log1p(t**2 / freedom)
         posterior = np.exp(log_likelihood - log_likelihood.max())
-        posterior[0] *= len(_SLOPES)
+        posterior[0] *= odds * len(_SLOPES)
         return float(max(posterior @ _SLOPES / posterior.sum(), _SLOPES[1]))
 
     def simplest(self, forecasts: np.ndarray, outcome: np.ndarray, slack: float = 1.0) -> int:
