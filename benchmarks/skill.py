@@ -69,9 +69,12 @@ def score(prices: pd.DataFrame, kind: str, horizon: int, screen: bool) -> dict[s
     figures = {"features": np.mean([len(window.features) for window in result.windows])}
     values = result.skill.table["value"]
     if kind != "volatility":
+        y = qs.make_labels(prices, kind, horizon)
+        parts = [result.forecasts[one.test_start : one.test_end] for one in result.windows]
         return figures | {
             "r2_percent": 100 * values["r2", "model"],
             "rank_ic": values["rank_ic", "model"],
+            "within_windows": np.mean([part.corr(y, "spearman") for part in parts]),
         }
     y = qs.make_labels(prices, kind, horizon).replace(0, np.nan)
     ours = values["qlike", "model"]

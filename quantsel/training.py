@@ -29,8 +29,8 @@ _BASIS_WORDS = {
     "factor": "One feature is the forecast, with no model",
     "no model": "The rule trades alone, with no model and no features",
 }
-# These options of the screen say exactly which features to keep, so the folds add none.
-_EXACT_OPTIONS = ("keep_tentative", "one_per_cluster", "core_only")
+# These options of the screen say exactly which confirmed features to keep, so the folds add none.
+_EXACT_OPTIONS = ("one_per_cluster", "core_only")
 
 
 @dataclass(frozen=True)
@@ -130,7 +130,8 @@ class Training:
         selector, pinned = self._screen(selection | named), [*named["given"], *named["always_keep"]]
         basis: Basis = "confirmed"
         core = 0
-        if selection["method"] == "holdout" and not any(selection[key] for key in _EXACT_OPTIONS):
+        exact = selector.confirmed_ and any(selection[key] for key in _EXACT_OPTIONS)
+        if selection["method"] == "holdout" and not (exact or selection["keep_tentative"]):
             found, kept = [*map(names.index, selector.core_)], [*map(names.index, pinned)]
             subsets = fitting.choose_features(sample, found, kept)
             core = len({*found, *kept}) if found else 0
@@ -143,6 +144,7 @@ class Training:
                 basis = "tentative" if selector.tentative_ else "all"
             columns = [at for at, name in enumerate(names) if name in chosen]
             subsets = fitting.every_fold(sample, columns)
+            core = 0 if basis == "all" else len(columns)
         features = [names[at] for at in subsets[-1]]
         return Shortlist(features, basis, selector.evidence_, selector.device_, subsets, core)
 

@@ -170,3 +170,16 @@ def test_a_wide_panel_learns_a_factor_whose_sign_follows_the_market():
     table = qs.run(config, prices=prices.assign(close=close, value=value.ravel())).skill.table
     assert table.loc[("rank_ic", "model"), "low"] > 0.2
     assert table.loc[("rank_ic", "best_feature"), "value"] < 0.1
+
+
+def test_a_run_does_not_count_an_unchanged_price_as_a_fall():
+    prices = random_bars(300, columns=["close"]).round()
+    moves, y = qs.make_labels(prices, "return"), qs.System(PLAIN).prepare(prices).labels.values
+    assert (moves == 0).sum() > 20
+    np.testing.assert_array_equal(y, np.heaviside(moves, np.nan))
+
+
+def test_a_factor_that_goes_negative_is_no_volatility():
+    config = SMALL | {"label": {"kind": "volatility"}, "model": {"factor": "return_5"}}
+    with pytest.raises(ConfigError, match="negative"):
+        qs.run(config, prices=random_bars(300))

@@ -15,6 +15,7 @@ from quantsel.trading.model import Forecaster
 from quantsel.wording import plural
 
 _FEWEST_ROWS = 10
+_BOUNDS = {"rank_ic": (-1, 1), "ic": (-1, 1), "auc": (0, 1), "qlike": (0, np.inf)}
 # Every measure is one sum over rows divided by another, so one formula gives every interval.
 _Ratio = tuple[np.ndarray, np.ndarray]
 
@@ -80,10 +81,10 @@ def side_by_side(
 def measure_skill(periods: Sequence[Forecasts], labels: Labels, prices: Panel) -> Skill:
     """Score consecutive test periods. Each is measured from its own training period's base rate."""
     parts = []
-    for number, period in enumerate(periods):
+    for period in periods:
         y = labels.values.reindex(period.table.index)
         outcome, end = period.model.outcomes(y, prices), labels.end_time.reindex(y.index)
-        part = period.table.assign(outcome=outcome, label=y, end=end, period=number)
+        part = period.table.assign(outcome=outcome, label=y, end=end)
         parts.append(part.dropna(subset=["outcome", "model"]))
     rows, latest = pd.concat(parts), periods[-1]
     names = list(latest.table)
@@ -92,7 +93,9 @@ def measure_skill(periods: Sequence[Forecasts], labels: Labels, prices: Panel) -
     if len(rows) >= _FEWEST_ROWS and labels.kind.forecast == "volatility":
         ratios = _volatility_measures(rows, names, labels)
     elif len(rows) >= _FEWEST_ROWS:
-        groups = bars if latest.model.ranked else rows["period"].to_numpy()
+        # A short period's own mean holds its later prices, and measured from that, any bet on
+        # reversal looks right. So the periods are scored as one.
+        groups = bars if latest.model.ranked else np.zeros(len(rows), int)
         ratios = _score_measures(rows, names, labels, groups, latest.model)
     table = _table(ratios, bars, prices.times.searchsorted(rows["end"]))
     baseline = labels.kind.baseline_name
@@ -120,7 +123,7 @@ def _volatility_measures(
 def _score_measures(
     rows: pd.DataFrame, names: list[str], labels: Labels, groups: np.ndarray, model: Forecaster
 ) -> dict[tuple[str, str], _Ratio]:
-    """Correlations are taken within `groups`: the dates of a wide panel, or else the periods."""
+    """Correlations are taken within `groups`: the dates of a wide panel, or else all rows."""
     values = rows[[*names, "outcome"]].fillna(0).reset_index(drop=True)
     ranks = values.groupby(groups).rank()
     # Each date counts once, however many symbols it has.
@@ -173,7 +176,8 @@ def _table(
         own = ratios.get((measure, "model"))
         paired = name != "model" and own and np.array_equal(own[1], below)
         difference = interval(own[0] - above, below) if own and paired else [np.nan] * 3
-        figures.append([*interval(above, below), *difference])
+        bounded = np.clip(interval(above, below), *_BOUNDS.get(measure, (-np.inf, np.inf)))
+        figures.append([*bounded, *difference])
     index = pd.MultiIndex.from_tuples(list(ratios), names=["measure", "forecast"])
     columns = ["value", "low", "high", "difference", "difference_low", "difference_high"]
     return pd.DataFrame(figures, index, columns, dtype=float)
@@ -198,9 +202,10 @@ def _headline(table: pd.DataFrame, baseline: str, latest: Forecasts) -> str:
             f"loss is {gain:.1%} {side} (95% interval {low:z.1%} to {high:z.1%})."
         )
     value, low, high = first[["value", "low", "high"]]
-    finding = (
-        "show skill" if low > 0 else "point the wrong way" if high < 0 else "show no clear skill"
-    )
+    finding = "point the wrong way" if high < 0 else "show no clear skill"
+    # A correlation still uses the holdout's own means. Calibration does not, so it must agree.
+    if low > 0 and (latest.model.ranked or table["low"].get(("calibration", "model"), 1) > 0):
+        finding = "show skill"
     return (
         f"On unseen data the forecasts, {source}, {finding}: their rank IC is {value:.3f} "
         f"(95% interval {low:.3f} to {high:.3f})."

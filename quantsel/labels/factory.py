@@ -80,6 +80,7 @@ def build_labels(
     barrier: float = 1.0,
     volatility_window: int = 20,
     benchmark: str | Path | pd.DataFrame | None = None,
+    skip_ties: bool = False,
 ) -> Labels:
     """Say for each row what followed it, from the first price at which it could be traded.
 
@@ -101,6 +102,8 @@ def build_labels(
         For triple_barrier, how many past bars measure that standard deviation.
     benchmark
         For excess_return, a symbol of the panel or a price file. Without it, the panel's mean.
+    skip_ties
+        For direction, give an unchanged price no label, as a run does. Otherwise it counts as 0.
 
     Returns
     -------
@@ -133,7 +136,7 @@ def build_labels(
     ends = holding.closes
     match kind:
         case "direction":
-            values = outcomes.direction(holding)
+            values = np.heaviside(outcomes.forward_return(holding), np.nan if skip_ties else 0)
         case "return":
             values = outcomes.forward_return(holding)
         case "volatility":

@@ -37,10 +37,6 @@ def forward_return(holding: Holding) -> np.ndarray:
     return _at(holding.price, holding.closes) / _at(holding.price, holding.opens) - 1
 
 
-def direction(holding: Holding) -> np.ndarray:
-    return np.heaviside(forward_return(holding), 0)
-
-
 def forward_volatility(holding: Holding) -> np.ndarray:
     panel = holding.panel
     squares = _squared_returns(holding.wide_price)

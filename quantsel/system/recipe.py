@@ -45,7 +45,8 @@ class Recipe:
     @cached_property
     def label(self) -> dict[str, Any]:
         """The options of `build_labels`."""
-        label = self.config.label.options("uniqueness")
+        # Were an unchanged price a fall, the signs of a quiet market would be traded short.
+        label = self.config.label.options("uniqueness") | {"skip_ties": True}
         if not callable(label["kind"]) and label["kind"] not in KINDS:
             label["kind"] = load_plugin(label["kind"], "label", builtins=KINDS)
         return label | {"benchmark": _loaded(label["benchmark"])}

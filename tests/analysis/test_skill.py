@@ -27,3 +27,15 @@ def test_too_few_labels_claim_nothing():
         skill = skill_of_slow_noise(0, rows, 20)
         assert skill.headline.startswith("Too few labels")
         assert skill.summary()["rows"] == max(rows - 21, 0)
+
+
+def test_short_periods_do_not_make_a_bet_on_reversal_look_skilful():
+    skills = []
+    for seed in range(10):
+        prices = Panel.of(random_bars(1050, seed=seed))
+        close, model = prices.frame["close"], Forecaster(spread=0.02)
+        bet = (1 - close / close.rolling(50).mean()).to_frame("model")
+        periods = [Forecasts(bet.iloc[at : at + 50], model) for at in range(50, 1050, 50)]
+        skills.append(measure_skill(periods, build_labels(prices, "return"), prices))
+    assert abs(np.mean([skill.table["value"].iloc[0] for skill in skills])) < 0.08
+    assert sum("show skill" in skill.headline for skill in skills) <= 2

@@ -45,7 +45,7 @@ def test_the_comparison_is_the_same_run_without_selection(result, bars, quick):
 
 
 def test_an_exact_list_falls_back_to_tentative_and_then_all(bars, quick, monkeypatch):
-    tentative, quick = [], quick | {"selection": {"one_per_cluster": True}}
+    tentative, quick = [], quick | {"selection": {"keep_tentative": True}}
 
     class Doubtful(qs.BorutaShap):
         def fit(self, X, y, sample_weight=None):

@@ -165,6 +165,8 @@ def use_factor(sample: Sample, name: str) -> Fitted:
     """One feature as the forecast."""
     if name not in sample.X:
         raise ConfigError(f"model.factor: {unknown('feature', name, sample.X.columns)}")
+    if sample.blank.volatility and sample.X[name].min() < 0:
+        raise ConfigError(f"model.factor: {name!r} is at times negative, so it is no volatility")
     forecaster = replace(sample.blank, features=[name], factor=True)
     return Fitted(forecaster, forecaster.predict(sample.X.iloc[sample.tested], sample.prices))
 
