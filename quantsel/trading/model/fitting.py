@@ -28,6 +28,7 @@ from quantsel.trading.model.settings import Model
 _ROWS_AT_UNIT_PENALTY = 300
 _LIGHTER_PENALTIES = np.array([1, 0.03, 0.001])
 SIZES = (4, 8, 12, 16, 24, 32, 40)
+MOST_FEATURES = 45  # with the core
 # With nothing known to matter, folds cannot tell a few features' luck from their worth.
 FEWEST_UNCONFIRMED = 16
 # A core was picked for how it did on the folds' own labels, so they must show more to be believed.
@@ -60,7 +61,7 @@ def choose_features(sample: Sample, core: Sequence[int], kept: Sequence[int] = (
     # A wide panel has the rows to afford many weak features, so there the best size simply wins.
     slack = 0 if sample.blank.ranked else 1
     size = sizes[_simplest(sample, solutions, slack)]
-    most = max(most, len({*core, *kept}))
+    most = max(MOST_FEATURES, len({*core, *kept}))
     return [list(dict.fromkeys([*core, *kept, *order[:size]]))[:most] for order in orders]
 
 
@@ -101,7 +102,7 @@ def _fit_default(sample: Sample, subsets: Subsets, seed: int, core: int) -> Fitt
     if sample.state.size:
         solutions = [each[:, 1:] for each in sample.solve(subsets, _STATE_PENALTY)]
         varied = (sample.out_of_fold(solutions) * sample.state[sample.tested]).sum(axis=1)
-        trust = shrinkage(varied, sample.unexplained - added)
+        trust = sample.judge.shrinkage(varied, sample.unexplained - added)  # never screened
         changes = trust * solutions[-1][-sample.X.shape[1] :][subsets[-1]]
         added = added + trust * varied
 
