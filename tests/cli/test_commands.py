@@ -65,7 +65,15 @@ def test_what_init_writes_runs_as_it_is():
 
 def test_run_prints_the_result_and_can_be_repeated():
     first, _ = call("run c.yaml"), call("run c.yaml")
-    for words in ("confirmed", "Holdout", "Buy and hold", "In-sample", "Verdict:", "report.html"):
+    for words in (
+        "confirmed",
+        "Holdout",
+        "Buy-and-hold",
+        "In-sample",
+        "Forecast:",
+        "Verdict:",
+        "report.html",
+    ):
         assert words in first.stdout
     assert first.stderr == ""
     assert len(list(Path("runs").glob("c-*/summary.json"))) == 2
@@ -95,14 +103,14 @@ def test_compare_and_signal():
 
     Path("screen").mkdir()
     Path("screen/summary.json").write_text('{"format_version":1,"kind":"screen","selected":[]}')
-    assert "has no backtest: screen" in call("compare a b screen").stdout
+    assert "screen is left out" in call("compare a b screen").stdout
     assert "no backtest" in call("compare screen", 1).stderr
     Path("screen/summary.json").write_text('{"format_version": 1}')
     assert "is damaged" in call("compare a screen", 1).stderr
 
     today = json.loads(call("signal a --json").stdout)
     assert today["time"].startswith("2018-06-13")
-    assert f"{today['weights'][0]['weight']:.3g}" in call("signal a --prices prices.csv").stdout
+    assert f"{today['weights'][0]['position']:.6g}" in call("signal a --prices prices.csv").stdout
     history = pd.DataFrame(json.loads(call("signal a --history --json").stdout)["weights"])
     traded = pd.read_csv("a/weights.csv")["weight"]
     np.testing.assert_allclose(history["weight"][: len(traded)], traded)
@@ -117,7 +125,7 @@ def test_a_universe_prints_its_symbols_and_its_failures():
     assert all(words in printed for words in ("AAA", "BBB", "BAD failed"))
     weights = json.loads(call("signal u --json").stdout)["weights"]
     assert [row["symbol"] for row in weights] == ["AAA", "BBB"]
-    assert f"{weights[1]['weight']:.3g}" in call("signal u/symbols/BBB").stdout
+    assert f"{weights[1]['position']:.6g}" in call("signal u/symbols/BBB").stdout
     table = call("compare u u/symbols/AAA").stdout
     assert all(words in table for words in ("2, 1 failed", "Total return", "universe"))
 

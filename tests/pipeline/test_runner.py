@@ -75,7 +75,9 @@ def test_a_feature_kept_by_request_is_not_called_confirmed(result, bars, quick):
 
 
 def test_the_seed_and_the_weights_reach_the_stages(result, bars, quick):
-    assert qs.run(quick, prices=bars).summary() == result.summary()
+    again = qs.run(quick, prices=bars)
+    assert again.summary() == qs.run(quick, prices=bars).summary()
+    assert_series_equal(again.weights, result.weights, check_exact=True)
     assert not qs.run(quick | {"seed": 1}, prices=bars).forecasts.equals(result.forecasts)
     barrier = {"kind": "triple_barrier", "horizon": 20}
     plain, weighted = (

@@ -20,15 +20,17 @@ def result():
 
 
 @pytest.mark.parametrize("width", [1200, 360])
-def test_a_run_has_every_section_and_the_verdict_first(show, result, width):
+def test_a_run_has_every_section_and_the_findings_first(show, result, width):
     page = show(render_report(result), width)
     sections = page.locator("section").evaluate_all("all => all.map(one => one.id)")
     assert " ".join(sections) == (
-        "verdict equity features clusters dependence parameters costs months trades notes config"
+        "forecast verdict equity skill features clusters dependence parameters costs months trades "
+        "data config"
     )
     assert result.judgement.reason in page.inner_text("#verdict")
+    assert result.skill.headline in page.inner_text("#forecast")
     legend = page.locator("#equity .legendtext").all_text_contents()
-    assert legend == ["Strategy", "Buy and hold", "All features", "In-sample"]
+    assert legend == ["Strategy", "Buy-and-hold", "All features", "In-sample"]
     best = result.selection.iloc[0]
     assert best["description"] in page.locator("#features td.name").first.inner_text()
     total = result.judgement.holdout.metrics["total_return"]
@@ -93,8 +95,9 @@ def test_a_million_bars_stay_small(show, result):
     weights = pd.Series(np.arange(len(prices)) // 20 % 2, prices.index)
     performance = evaluate(prices, weights, Terms(fees=0))
     judgement = replace(result.judgement, holdout=performance, benchmark=performance)
+    backtests = {"judgement": judgement, "in_sample": performance, "all_features": performance}
     long = replace(
-        result, prices=prices, judgement=judgement, in_sample=performance, all_features=performance
+        result, prices=prices, studies={"all": replace(result.studies["all"], **backtests)}
     )
     page = show(render_report(long))
     assert "1,000,000 bars" in page.inner_text("header")
