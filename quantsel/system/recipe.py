@@ -46,7 +46,7 @@ class Recipe:
     def label(self) -> dict[str, Any]:
         """The options of `build_labels`."""
         # Were an unchanged price a fall, the signs of a quiet market would be traded short.
-        label = self.config.label.options("uniqueness") | {"skip_ties": True}
+        label: dict[str, Any] = self.config.label.options("uniqueness") | {"skip_ties": True}
         if not callable(label["kind"]) and label["kind"] not in KINDS:
             label["kind"] = load_plugin(label["kind"], "label", builtins=KINDS)
         return label | {"benchmark": _loaded(label["benchmark"])}
