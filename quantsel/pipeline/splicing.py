@@ -95,18 +95,23 @@ def _spliced(old: pd.DataFrame, new: pd.DataFrame, symbol: Hashable) -> pd.DataF
     new = new.loc[old.index[0] :]
     if new.empty:
         raise DataError(f"{what} end before the run's begin")
-    earlier, shared = old[old.index < new.index[0]], old.index.intersection(new.index)
-    if shared.empty:
+    earlier = old.iloc[: old.index.searchsorted(new.index[0])]
+    _, *shared = np.intersect1d(old.index, new.index, assume_unique=True, return_indices=True)
+    if not len(shared[0]):
         _check_seam(old, new, what)
         return pd.concat([earlier, new])
-    then, now = (bars["close"].loc[shared].pct_change() for bars in (old, new))
-    if (then - now).abs().median() > SAME_RETURNS * then.abs().mean():
+    closes = np.array([old["close"].to_numpy()[shared[0]], new["close"].to_numpy()[shared[1]]])
+    then, now = closes[:, 1:] / closes[:, :-1] - 1
+    if len(then) and np.median(np.abs(then - now)) > SAME_RETURNS * np.abs(then).mean():
         raise DataError(f"{what} move differently from the run's on the dates that they share")
+    if earlier.empty:
+        return new
     # A split or dividend since the run has rescaled the whole adjusted history.
+    before, after = old.iloc[shared[0][0]], new.iloc[shared[1][0]]
     for column in old.columns.intersection([*PRICE_COLUMNS, "vwap", "volume"]):
         like = "volume" if column == "volume" else "close"
-        before, after = old.at[shared[0], like], new.at[shared[0], like]
-        earlier[column] *= after / before if before > 0 and after > 0 else 1.0
+        if before[like] > 0 and after[like] > 0:
+            earlier[column] *= after[like] / before[like]
     return pd.concat([earlier, new])
 
 
