@@ -132,9 +132,8 @@ def record(looks: Iterable[Look], run_folder: str | Path | None) -> list[Look]:
             "time": pd.Timestamp.now("UTC").isoformat(timespec="seconds"),
             "looks": [vars(look) for look in new],
         }
-        with _beside(run_folder).open(
-            "ab", buffering=0
-        ) as file:  # one write, so runs cannot mingle
+        # One unbuffered write, so that the lines of runs that end together cannot mingle.
+        with _beside(run_folder).open("ab", buffering=0) as file:
             file.write(json.dumps(entry).encode() + b"\n")
     return read_ledger(run_folder)
 

@@ -7,7 +7,7 @@ on time x symbol arrays: the "wide" form. One symbol is a panel of width one.
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Iterator, Sequence
+from collections.abc import Hashable, Iterator, Mapping, Sequence
 from functools import cached_property
 from typing import Any
 
@@ -118,6 +118,11 @@ class Panel:
         """The bars on which a symbol is in the universe: all, unless a `member` field says."""
         return self.has_bar & (self["member"] > 0) if "member" in self else self.has_bar
 
+    @property
+    def member_rows(self) -> np.ndarray:
+        """Which rows of the long form are a member's."""
+        return self.member[self.cells]
+
     @cached_property
     def halted(self) -> np.ndarray:
         """Suspended bars: no volume, range or move, from a symbol that has shown volume before."""
@@ -181,6 +186,10 @@ class Panel:
         for rows in sorted(symbol_rows(self.index), key=lambda rows: self.cells[1][rows[0]]):
             yield self.symbols[self.cells[1][rows[0]]], by_time.iloc[rows]
 
+    def separately(self) -> dict[str, pd.DataFrame]:
+        """Each symbol's bars as its own file would give them, without the fields that it lacks."""
+        return {str(name): bars.dropna(axis=1, how="all") for name, bars in self.each_symbol()}
+
     def __repr__(self) -> str:
         return f"<Panel of {self.shape[0]} times x {self.shape[1]} symbols: {list(self.frame)}>"
 
@@ -209,6 +218,11 @@ def times_of(index: pd.Index) -> pd.Index:
 def symbol_codes(index: pd.Index) -> np.ndarray:
     """A whole number for each row that tells its symbol from the others."""
     return index.codes[1] if index.nlevels > 1 else np.zeros(len(index), int)
+
+
+def stacked(by_symbol: Mapping[Any, Any]) -> Any:
+    """Join tables or Series that are indexed by time into one indexed by (time, symbol)."""
+    return pd.concat(by_symbol, names=["symbol"]).swaplevel().sort_index()
 
 
 def calendar(index: pd.Index) -> pd.Index:

@@ -90,7 +90,7 @@ def diagnose(
     system.settle(len(panel.symbols))
     # In a walk-forward, only the first window's past is never tested on.
     opened = config.model_copy(update={"sealed": False})
-    cut = periods_of(opened, panel.index[panel.member[panel.cells]])[0].test_start
+    cut = periods_of(opened, panel.index[panel.member_rows])[0].test_start
     if period == "training":  # with later prices gone, no return can reach past the cut
         panel = panel.between(None, panel.times[panel.times < cut][-1])
     rows = panel.member & ((panel.times >= cut) | (period != "holdout"))[:, None]

@@ -10,6 +10,7 @@ from quantsel.config.root import PYTHON_OBJECT
 from quantsel.errors import DataError
 from quantsel.folder_format import FORMAT_VERSION, PRICES, SYMBOLS, WEIGHTS, read_summary
 from quantsel.output import CONFIG, SUMMARY, check_target, new_folder, write_csv, write_json
+from quantsel.panel import stacked
 from quantsel.pipeline.saved import Account, for_each_account
 from quantsel.pipeline.signals import Signal, signal
 from quantsel.splits import window_start
@@ -71,9 +72,7 @@ def refit(
             }
             write_json(_marked(tested) | {"symbols": rows}, new / SUMMARY)
     bars = {symbol: account.prices.frame for symbol, account in accounts.items()}
-    today = signal(
-        out, bars[None] if None in bars else pd.concat(bars, names=["symbol"]).swaplevel()
-    )
+    today = signal(out, bars[None] if None in bars else stacked(bars))
     return replace(today, notes=tuple(dict.fromkeys([*notes, *today.notes])))
 
 

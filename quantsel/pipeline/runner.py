@@ -15,7 +15,7 @@ from quantsel.errors import ConfigError, DataError, unknown
 from quantsel.jobs import Executor, executor
 from quantsel.ledger import Look, read_ledger, record
 from quantsel.output import check_target
-from quantsel.panel import LONE_SYMBOL, Panel
+from quantsel.panel import LONE_SYMBOL, Panel, stacked
 from quantsel.pipeline.folder import save_run
 from quantsel.pipeline.sources import read_for_run
 from quantsel.pipeline.windows import periods_of, run_study
@@ -103,8 +103,7 @@ def _run_accounts(
         return RunResult(system, study.prices, {"all": study}, {}, (*notes, *study.notes))
     if prices.index.nlevels == 1:
         raise ConfigError("universe: true needs several symbols, but the prices have one")
-    # A field that only other symbols have is absent, as it would be in this symbol's own file.
-    own = {str(name): bars.dropna(axis=1, how="all") for name, bars in panel.each_symbol()}
+    own = panel.separately()
     if isinstance(system.benchmark, str) and system.benchmark in own:
         anywhere.benchmark = own[system.benchmark]
     if isinstance(benchmark := system.label["benchmark"], str) and benchmark in own:
@@ -118,8 +117,7 @@ def _run_accounts(
         notes.insert(0, "Only selection.method holdout holds its error rate on market data.")
     notes += [f"{name}: {note}" for name, study in studies.items() for note in study.notes]
     if config.sealed:
-        seen = {name: study.prices for name, study in studies.items()}
-        prices = pd.concat(seen, names=["symbol"]).swaplevel().sort_index()
+        prices = stacked({name: study.prices for name, study in studies.items()})
     return RunResult(system, prices, studies, lost, tuple(notes))
 
 

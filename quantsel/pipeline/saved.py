@@ -122,7 +122,7 @@ def for_each_account(
         account = Account.of(folder, newer)
         return {None: work(account)}, account.notes
     if newer.index.nlevels > 1:
-        bars = {str(s): one.dropna(axis=1, how="all") for s, one in Panel.of(newer).each_symbol()}
+        bars = Panel.of(newer).separately()
     elif prices is None:
         bars = {next(iter(symbols)): newer}
     else:

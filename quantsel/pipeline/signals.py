@@ -10,7 +10,7 @@ import pandas as pd
 
 from quantsel.errors import DataError, unknown
 from quantsel.folder_format import read_summary
-from quantsel.panel import times_of
+from quantsel.panel import stacked, times_of
 from quantsel.pipeline.saved import Account, for_each_account
 from quantsel.trading.market import STUCK_DAYS
 from quantsel.wording import listing
@@ -163,7 +163,7 @@ def signal(folder: str | Path, prices: Any = None) -> Signal:
         positions.loc[gone, ["position", "trades", *_LEVELS]] = [0.0, False, np.nan, np.nan]
         notes.insert(0, f"no position, as their prices have stopped: {listing(gone)}")
     return Signal(
-        history=pd.concat(histories, names=["symbol"]).swaplevel().sort_index(),
+        history=stacked(histories),
         positions=positions,
         verdict=summary["verdict"],
         trained_until=min(one.trained_until for one in found.values()),

@@ -11,6 +11,7 @@ from quantsel.data import download_prices, load_prices, price_files, recent_pric
 from quantsel.errors import ConfigError, DataError
 from quantsel.folder_format import reading
 from quantsel.output import json_text
+from quantsel.panel import stacked
 
 _SOURCE = "source"  # the key, among the attrs of saved prices, of the data section that gave them
 
@@ -50,9 +51,8 @@ def save_prices(prices: pd.DataFrame, config: Config, file: Path) -> None:
 def read_newer(data: Data | None, given: Any) -> pd.DataFrame:
     """Load newer prices as a run loaded its own. With none given, read its source to the end."""
     if given is None:
-        if (
-            data and data.source == "symbols"
-        ):  # The cache holds what runs used, so it is left alone.
+        # The cache holds what runs used, so it is left alone.
+        if data and data.source == "symbols":
             options = data.source_options()
             wanted = ("symbols", "start", "interval", "adjust")
             return _arranged(recent_prices(**{key: options[key] for key in wanted}), data)
@@ -92,7 +92,7 @@ def _read_what_loads(data: Data) -> tuple[pd.DataFrame, dict[str, str]]:
             raise error
     prices = read_prices(_only(data, good))
     if len(good) == 1:
-        prices = pd.concat({next(iter(good)): prices}, names=["symbol"]).swaplevel()
+        prices = stacked({next(iter(good)): prices})
     return prices, failures
 
 

@@ -7,7 +7,7 @@ import pandas as pd
 
 from quantsel.data import bar_length
 from quantsel.errors import DataError
-from quantsel.panel import PRICE_COLUMNS, Panel, calendar, row_name
+from quantsel.panel import PRICE_COLUMNS, Panel, calendar, row_name, stacked
 from quantsel.trading.market import STUCK_DAYS
 from quantsel.wording import listing
 
@@ -44,7 +44,7 @@ def extended(history: pd.DataFrame, newer: pd.DataFrame) -> tuple[pd.DataFrame, 
         else bars.loc[: now.times[-1]]
         for symbol, bars in old.items()
     }
-    bars = pd.concat(joined, names=["symbol"]).swaplevel().sort_index()
+    bars = stacked(joined)
     _refuse_hole("the newer prices", calendar(bars.index), then.times, _longest_pause([then.times]))
     if several:
         pause = _longest_pause(one.index for one in old.values())

@@ -80,7 +80,7 @@ def run_study(
     (name, prices), config = account, system.config
     panel = Panel.of(prices)
     if config.sealed:  # The holdout's bars go no further than this.
-        members = panel.index[panel.member[panel.cells]]
+        members = panel.index[panel.member_rows]
         cut = times_of(time_split(members, config.split.train_size, horizon=0).test)[0]
         panel = Panel.of(prices := prices[times_of(prices.index) < cut])
     data = system.prepare(panel)

@@ -24,13 +24,10 @@ class TooFewTradesError(DataError):
     """A rule that leaves too little to learn a filter from."""
 
 
-def dataset(recipe: Recipe, prices: Panel, audit: bool = True) -> Dataset:
+def dataset(recipe: Recipe, prices: Panel) -> Dataset:
     """The features and labels on the members' bars. A rule's labels are left to `varied`."""
-    rows = prices.member[prices.cells]
-    X, descriptions = pd.DataFrame(index=prices.index[rows]), dict[str, str]()
-    if recipe.config.model:
-        X, descriptions = recipe.candidates.build(prices, rows, dtype=np.float32, audit=audit)
-    for key in ("always_keep", "given") if audit and recipe.config.selection else ():
+    X, descriptions = _features(recipe, prices, audit=True)
+    for key in ("always_keep", "given") if recipe.config.selection else ():
         for name in set(getattr(recipe.config.selection, key) or ()) - set(X):
             raise ConfigError(f"selection.{key}: {unknown('feature', name, X)}")
     if recipe.rule:
@@ -43,8 +40,8 @@ def varied(recipe: Recipe, data: Dataset, parameters: Mapping[str, Any]) -> Data
     """The same rows under a candidate's parameters, from `data.prices` and nothing later."""
     recipe, rows = recipe.varied(parameters), data.X.index
     if section(parameters, "features"):
-        again = dataset(recipe, data.prices, audit=False)
-        data = replace(data, X=again.X.iloc[-len(rows) :], descriptions=again.descriptions)
+        X, descriptions = _features(recipe, data.prices, audit=False)
+        data = replace(data, X=X.iloc[-len(rows) :], descriptions=descriptions)
     if section(parameters, "label"):
         data = replace(data, labels=_on_rows(build_labels(data.prices, **recipe.label), rows))
     if recipe.rule is None:
@@ -129,6 +126,12 @@ class Learner:
             for name, value in (strategy.defaults | dict(parameters)).items()
             if strategy.is_upstream(name) and not name.startswith("model.")
         }
+
+
+def _features(recipe: Recipe, prices: Panel, audit: bool) -> tuple[pd.DataFrame, dict[str, str]]:
+    if not recipe.config.model:
+        return pd.DataFrame(index=prices.index[prices.member_rows]), {}
+    return recipe.candidates.build(prices, prices.member_rows, dtype=np.float32, audit=audit)
 
 
 def _on_rows(labels: Labels, rows: pd.Index) -> Labels:
